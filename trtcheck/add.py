@@ -30,7 +30,7 @@ from trtcheck.rules.layout import ENGINE_SUFFIXES
 from trtcheck.rules.load import loose
 from trtcheck.rules.loaders import LOADERS
 from trtcheck.settings import FILE_NAME
-from trtcheck.storage.paths import base_name, is_address, join, parent, relative, within
+from trtcheck.storage.paths import base_name, is_address, join, parent, path_from, relative, within
 from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import STAGING_GLOB, StagedVersion, replace_content
 from trtcheck.targets.environment import Environment
@@ -149,7 +149,7 @@ def _name_source(source: str, model: Model, project: Project) -> str | None:
         content = old + (added.replace(b"\n", b"\r\n") if b"\r\n" in old else added)
         tomli.loads(content.decode("utf-8-sig"))
         replace_content(path, content)
-        return os.path.relpath(path)
+        return path_from(path)
     return None
 
 
@@ -227,7 +227,7 @@ def _refuse_place_inside_model(path: str, storage: Storage) -> None:
         return
     raise TrtcheckError(
         f"{path} is a version's directory, or lies inside a model. `add` chooses the version: "
-        f"give it the model's directory, {os.path.relpath(model)}."
+        f"give it the model's directory, {path_from(model)}."
     )
 
 

@@ -18,7 +18,7 @@ from trtcheck.report import TargetSummary
 from trtcheck.results import CheckResult
 from trtcheck.rules.catalog import RULES
 from trtcheck.settings import FILE_NAME, SettingsReader, find_settings
-from trtcheck.storage.paths import absolute, is_address, is_written_as_file, join, parent, relocated, within
+from trtcheck.storage.paths import absolute, is_address, is_written_as_file, join, parent, path_from, relocated, within
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.resolve import resolve, select_targets
 from trtcheck.targets.target import RUNTIME_FIELDS, Target
@@ -85,7 +85,7 @@ def _given_values(options: Target, directory: str) -> dict[str, Any]:
     for key in values.keys() & {"plugins", "model_repositories"}:
         values[key] = [_from_directory(path, directory) for path in values[key]]
     if options.image and is_written_as_file(options.image):
-        values["image"] = "./" + _from_directory(os.path.relpath(options.image), directory)
+        values["image"] = "./" + _from_directory(path_from(options.image), directory)
     elif options.image:
         values["image"] = relocated(options.image, lambda path: _from_directory(path, directory))
     return values
@@ -95,7 +95,7 @@ def _from_directory(path: str, directory: str) -> str:
     """An absolute path outside the project may be the server's, and stays."""
     if is_address(path) or (os.path.isabs(path) and not within(path, directory)):
         return path
-    return os.path.relpath(path, directory).replace(os.sep, "/")
+    return path_from(path, directory)
 
 
 def _as_toml(values: dict[str, Any]) -> str:

@@ -12,7 +12,17 @@ from typing import Any, NamedTuple
 
 from trtcheck.errors import TrtcheckError, reason
 from trtcheck.origin import Origin
-from trtcheck.storage.paths import absolute, beside, is_address, is_written_as_file, parent, relocated, store_of
+from trtcheck.storage.paths import (
+    absolute,
+    beside,
+    is_address,
+    is_written_as_file,
+    normalized,
+    parent,
+    relocated,
+    slashed,
+    store_of,
+)
 from trtcheck.storage.patterns import Patterns
 from trtcheck.storage.stores import Storage, ancestors
 from trtcheck.targets.target import LIST_FIELDS, OPTION_FIELDS, Target
@@ -65,7 +75,7 @@ class Settings(NamedTuple):
     def excludes(self, path: str) -> bool:
         if not (self.exclude or self.exclude_options):
             return False
-        options = tuple(pattern.replace(os.sep, "/") for pattern in self.exclude_options)
+        options = tuple(map(slashed, self.exclude_options))
         return _matches(self.exclude + options, self.directory, path) or _matches(options, ".", path)
 
     def ignores(self, rule: str, path: str | None) -> bool:
@@ -143,7 +153,8 @@ class SettingsReader:
     def image(self, key: tuple[str, ...], value: Any) -> str:
         image = self.string(key, value)
         if is_written_as_file(image):
-            return os.path.join(os.curdir, beside(self.path, image))
+            path = beside(self.path, image)
+            return path if os.path.isabs(path) else f"./{path}"
         return relocated(image, lambda location: beside(self.path, location))
 
     def words(self, key: tuple[str, ...], value: Any) -> tuple[str, ...]:
@@ -227,7 +238,7 @@ def _public(path: str) -> str:
 def find_settings(start: str, rule_ids: Collection[str], storage: Storage) -> Settings:
     for directory in ancestors(start, storage):
         for name in (FILE_NAME, "pyproject.toml"):
-            path = os.path.normpath(os.path.join(directory, name))
+            path = normalized(directory, name)
             settings = _read(path, rule_ids, storage) if storage.has_entry(path) else None
             if settings:
                 return settings

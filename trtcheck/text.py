@@ -100,6 +100,8 @@ def shell_line(words: Iterable[str], shell: Shell | None = None) -> str:
     if words[:1] in (["mv"], ["cp"]) and len(words) > 2:
         paths = (_windows_word(path.replace("/", "\\"), shell) for path in words[-2:])
         return _FILE_COMMANDS[shell][words[0]].format(*paths)
+    if words and not isinstance(words[0], ShellText):
+        words[0] = words[0].replace("/", "\\")  # cmd takes a slash in a program's path for an option
     line = " ".join(_windows_word(word, shell) for word in words)
     return f"& {line}" if shell == "powershell" and line.startswith('"') else line
 

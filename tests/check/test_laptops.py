@@ -12,7 +12,6 @@ import pytest
 import trtcheck
 from tests.support.plans import write_plan
 from tests.support.tools import PLAN_CONFIG, need_program, write
-from trtcheck.render.documents import with_forward_slashes
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.resolve import resolve, select_targets
 from trtcheck.targets.target import Target
@@ -124,12 +123,6 @@ def test_only_a_bare_library_that_is_typed_on_windows_means_windows(monkeypatch,
         patch.setattr(sys, "platform", "win32")
         (target,) = select_targets([], settings, [], options)
     assert resolve(target).platform == platform
-
-
-def test_only_paths_get_forward_slashes():
-    document = {"path": "my models\\net\\1", "message": "See my models\\net\\config.pbtxt, not 'a\\n'."}
-    expected = {"path": "my models/net/1", "message": "See my models/net/config.pbtxt, not 'a\\n'."}
-    assert with_forward_slashes(document) == expected
 
 
 def test_the_api_closes_an_archive(monkeypatch):

@@ -1,6 +1,5 @@
 """The images that targets name: measuring each or taking it from the lock, and searching its files."""
 
-import os
 import posixpath
 import re
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from trtcheck.storage.paths import (
     is_address,
     is_written_as_file,
     join,
+    normalized,
     parent,
     store_of,
 )
@@ -162,7 +162,7 @@ class TargetImages:
         if self.project.storage.real.exists(image):
             raise TrtcheckError(f"{image} is no image: neither an OCI layout nor what `docker save` writes.")
         for transport in (SAVED, LAYOUT_ARCHIVE, LAYOUT):
-            address = transport + os.path.normpath(image)
+            address = transport + normalized(image)
             if self._recorded(address, wanted_platform(target)):
                 return address
         raise TrtcheckError(f"The image {image} does not exist, and no lock has it.")

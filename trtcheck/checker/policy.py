@@ -110,9 +110,7 @@ def _at_location(finding: Finding, archived: Mapping[str, Load]) -> Finding:
         return finding
     return finding._replace(
         path=load.location.path,
-        member=member_name(
-            absolute(load.slot.path).removeprefix(absolute(load.location.path)).replace(os.sep, "/"), finding.member
-        ),
+        member=member_name(absolute(load.slot.path).removeprefix(absolute(load.location.path)), finding.member),
     )
 
 

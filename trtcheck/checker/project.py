@@ -26,7 +26,9 @@ from trtcheck.storage.paths import (
     base_name,
     is_address,
     join,
+    normalized,
     parent,
+    path_from,
     path_key,
     relative,
     store_of,
@@ -212,7 +214,7 @@ class Project:
         holders = self._checked.above(path)
         if not holders:
             return None
-        below = absolute(path)[len(absolute(holders[0])) :].lstrip("/" + os.sep)
+        below = absolute(path)[len(absolute(holders[0])) :].lstrip("/")
         return join(holders[0], below) if below else holders[0]
 
     @cached_property
@@ -340,8 +342,8 @@ def _directories(path: str, settings: Settings, storage: Storage) -> list[str]:
 
 def _lock_path(path: str, settings: Settings, root: str, storage: Storage) -> str:
     """The nearest lock. A first one goes beside the settings, or else to the root."""
-    usual = os.path.normpath(join(settings.directory if settings.path else root, LOCK_FILE))
-    others = [os.path.normpath(join(directory, LOCK_FILE)) for directory in _directories(path, settings, storage)]
+    usual = normalized(settings.directory if settings.path else root, LOCK_FILE)
+    others = [normalized(directory, LOCK_FILE) for directory in _directories(path, settings, storage)]
     nearer = [other for other in others if within(other, parent(usual))]
     return next(filter(storage.has_entry, (*nearer, usual, *others)), usual)
 
@@ -377,4 +379,4 @@ def _settings_of_all(paths: Sequence[str], storage: Storage) -> Settings:
 
 def _united(checked: Sequence[str], around: Sequence[str]) -> PathSet:
     """A search from above the working directory comes back through it, which its paths need not show."""
-    return PathSet([*checked, *(os.path.relpath(path) if path.startswith(os.pardir) else path for path in around)])
+    return PathSet([*checked, *(path_from(path) if path.startswith(os.pardir) else path for path in around)])

@@ -22,6 +22,7 @@ from trtcheck.storage.paths import (
     beside,
     is_address,
     join,
+    normalized,
     parent,
     path_key,
     relative,
@@ -61,7 +62,7 @@ class DefaultScopes:
         # Further down than deploy/docker/triton, a directory is a project of its own.
         for levels in (3, 2, 1):
             if len(names) >= levels and names[-levels].lstrip(".").lower() in _DEPLOYMENT_DIRECTORIES:
-                return os.path.normpath(os.path.join(home, *[os.pardir] * levels))
+                return normalized(home, *[os.pardir] * levels)
         return home
 
     def of(self, target: Target) -> tuple[str, ...]:
@@ -364,7 +365,7 @@ class Scopes:
 
     @cached_property
     def _may_have_engines(self) -> bool:
-        patterns = (os.path.join(glob.escape(model), "[0-9]*", "*") for model in self._project.models)
+        patterns = (join(glob.escape(model), "[0-9]*", "*") for model in self._project.models)
         names = (base_name(path) for pattern in patterns for path in self._storage.glob(pattern))
         return bool(self._project.inventory.plans) or any(extension_of(name) not in NEVER_A_PLAN for name in names)
 
@@ -401,7 +402,7 @@ class Scopes:
     def _is_repository(self, path: str) -> bool:
         """Whether a mount holds models. It lies outside the checked paths, so the search has not seen it."""
         patterns = ("config.pbtxt", "*/config.pbtxt", "*/[0-9]*/model.plan")
-        return any(any(self._storage.glob(os.path.join(glob.escape(path), pattern))) for pattern in patterns)
+        return any(any(self._storage.glob(join(glob.escape(path), pattern))) for pattern in patterns)
 
     @cached_property
     def _repositories_by_name(self) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
 """Passing over a large project's source files with one read of each."""
 
-import os
 import re
 from collections.abc import Iterable
 
@@ -10,6 +9,7 @@ from trtcheck.discovery import helm
 from trtcheck.discovery.file_names import NEVER_A_PLAN, may_name_an_image
 from trtcheck.formats.plan.recognise import PLAN_MAGICS
 from trtcheck.storage.local import read_small_file
+from trtcheck.storage.paths import join
 
 MAX_SIFTED_BYTES = 64 * 1024
 
@@ -40,7 +40,7 @@ class Sieve:
     @staticmethod
     def may_hold_values(directory: str) -> bool:
         """Whether any YAML file in it may change a chart's values."""
-        return helm.handles(os.path.join(directory, "a.yaml"), "")
+        return helm.handles(join(directory, "a.yaml"), "")
 
     def passes_over(self, path: str, name: str, extension: str, *, may_hold_values: bool) -> bool:
         words = self._words.get(extension)

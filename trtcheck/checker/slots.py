@@ -1,6 +1,5 @@
 """The paths at which a Triton model or a DeepStream config expects its engines."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -141,7 +140,7 @@ def _engine_directory(model: Model, written: str, deployment: Deployment, storag
     if model.name in parts:
         inside = join(model.path, *parts[parts.index(model.name) + 1 :], "")
         if storage.is_directory(inside):
-            return inside.rstrip("/" + os.sep), True
+            return inside.rstrip("/"), True
     starts = [] if is_address(model.path) else [parent(model.path), parent(parent(model.path))]
     guesses = [join(start, *parts[cut:]) for cut in range(len(parts[:20])) for start in starts]
     for path in (written, *(guess for guess in guesses if storage.exists(join(guess, "config.json")))):

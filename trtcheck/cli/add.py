@@ -9,13 +9,13 @@ from trtcheck.checker.project import Request
 from trtcheck.checker.targets import environments_for
 from trtcheck.cli import output
 from trtcheck.cli.commands import Colour, Format, interrupt_on_termination
+from trtcheck.cli.images import storage_with_progress
 from trtcheck.cli.target_options import as_target_command
 from trtcheck.errors import TrtcheckError
 from trtcheck.render.check import check_page
 from trtcheck.render.documents import check_document
 from trtcheck.render.lock import refreshed_page
 from trtcheck.render.page import Line, Page, verbatim
-from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import leftovers
 from trtcheck.text import shell_line
 
@@ -36,7 +36,7 @@ def command(
 ) -> int:
     """Make a Triton model of an engine or an ONNX file."""
     request: Request = context.obj._replace(surroundings={})
-    storage = Storage(output.announce)
+    storage = context.with_resource(storage_with_progress())
     has_directory = len(paths) > 1 and not storage.is_file(paths[-1])
     if not has_directory and not config_only:
         raise TrtcheckError(

@@ -2,10 +2,11 @@
 
 import glob
 import os
+import re
 import signal
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, Literal, NoReturn, cast
 
@@ -14,6 +15,7 @@ from typer.core import TyperCommand
 
 from trtcheck import __version__
 from trtcheck.errors import TrtcheckError
+from trtcheck.storage.paths import slashed
 from trtcheck.text import printable
 
 CANNOT_DO_THE_JOB, INTERRUPTED = 2, 130
@@ -51,6 +53,13 @@ def _matches(word: str) -> list[str]:
     return (sorted(glob.glob(word.replace("[", "[[]"), recursive=True)) if {"*", "?"} & set(word) else []) or [word]
 
 
+def _windows_paths(value: str | Sequence[str], *, expands: bool) -> str | tuple[str, ...]:
+    """Gives a parameter's paths forward slashes. Windows' shells also leave it to the program to expand patterns."""
+    if isinstance(value, str):
+        return slashed(value)
+    return tuple(slashed(path) for word in value for path in (_matches(word) if expands else [word]))
+
+
 class Command(TyperCommand):
     """A command whose function returns the exit status."""
 
@@ -58,9 +67,9 @@ class Command(TyperCommand):
         return cast(int, super().invoke(context))
 
     def invoke(self, ctx: Any) -> NoReturn:
-        if os.name == "nt":  # its shells leave patterns to the program. An option's, as --exclude's, must stay whole
-            for name in (each.name for each in self.params if each.nargs == -1 and ctx.params.get(each.name)):
-                ctx.params[name] = tuple(path for word in ctx.params[name] for path in _matches(word))
+        for each in self.params if os.name == "nt" else ():
+            if ctx.params.get(each.name) and re.search("PATH|FILE|DIR|LIBRARY|IMAGE", each.metavar or ""):
+                ctx.params[each.name] = _windows_paths(ctx.params[each.name], expands=each.nargs == -1)
         # Left to typer, an EOFError or a broken pipe would exit with 1, which means an error finding.
         with exit_on_error():
             sys.exit(self.run(ctx))

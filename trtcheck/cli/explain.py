@@ -23,7 +23,7 @@ from trtcheck.formats.engines import Engine
 from trtcheck.formats.plan.facts import UNREADABLE
 from trtcheck.render.documents import explanation_document
 from trtcheck.render.explain import explanation_page
-from trtcheck.storage.paths import is_address
+from trtcheck.storage.paths import is_address, slashed
 from trtcheck.storage.stores import Storage
 
 _USAGE = """Give explain a log, in one of these ways:
@@ -54,7 +54,7 @@ def _opened(log: str | None, storage: Storage) -> tuple[AbstractContextManager[I
         return nullcontext(sys.stdin.buffer), None
     if log and any(map(str.isspace, log)) and (is_address(log) or not storage.exists(log)):
         return io.BytesIO(os.fsencode(log)), None
-    return open(log or "", "rb"), log
+    return open(log or "", "rb"), log and slashed(log)
 
 
 def _engines(path: str, storage: Storage) -> list[Engine]:

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Annotated
 
 from typer import Option
@@ -45,4 +45,5 @@ def storage_with_progress() -> Iterator[Storage]:
                     stack.close()
                     bars.clear()
 
-        yield Storage(output.announce, image_progress=update)
+        with closing(Storage(output.announce, image_progress=update)) as storage:
+            yield storage

@@ -6,10 +6,10 @@ from typer import Argument, Context
 
 from trtcheck.cli import output
 from trtcheck.cli.commands import Colour, Format
+from trtcheck.cli.images import storage_with_progress
 from trtcheck.cli.target_options import as_target_command
 from trtcheck.init import NewSettings, write_settings
 from trtcheck.render.page import Line, Page, fix_lines, fix_text, verbatim
-from trtcheck.storage.stores import Storage
 
 
 @as_target_command
@@ -20,7 +20,7 @@ def command(
     colour: Colour = "auto",
 ) -> int:
     """Write the first trtcheck.toml, and say what is left to do."""
-    written = write_settings(path, context.obj, Storage(output.announce))
+    written = write_settings(path, context.obj, context.with_resource(storage_with_progress()))
     steps = [{"id": step.id, "text": fix_text(step.fix)} for step in written.steps]
     document = {"path": written.path, "content": written.text, "next_steps": steps}
     output.report(output_format, colour, lambda: _page(written), lambda: document)

@@ -15,7 +15,7 @@ from trtcheck.explainer.engine_evidence import Evidence, agrees_with_log, is_abo
 from trtcheck.explainer.server_runs import Run
 from trtcheck.findings import Finding
 from trtcheck.formats.engines import Engine
-from trtcheck.storage.paths import is_address
+from trtcheck.storage.paths import absolute, is_address, join, normalized
 from trtcheck.storage.stores import Storage, is_checkout
 from trtcheck.targets.environment import Environment
 
@@ -58,7 +58,7 @@ class GivenEngine(NamedTuple):
         model = finding.facts.get("model")
         models = {*run.failed, *run.ready, *(root.facts.get("model") for root in roots)} - {None}
         if model and len(models) > 1:
-            owner = next((part for part in reversed(_parts(os.path.abspath(path))[-3:]) if part in models), None)
+            owner = next((part for part in reversed(_parts(absolute(path))[-3:]) if part in models), None)
             agreeing = (root for root in roots if is_about_loading(root) and agrees_with_log(root, self.engines))
             if model != (owner or next((root.facts.get("model") for root in agreeing), None)):
                 return None
@@ -102,17 +102,17 @@ class ProjectEngines:
         plans, models = self._paths
         model = model or next(iter(_parts(named or "")[-3:-2]), None)
         found = {}
-        for directory in (each for each in models if _parts(os.path.abspath(each))[-1] == model):
+        for directory in (each for each in models if _parts(absolute(each))[-1] == model):
             for inside in [_parts(named)[-2:]] if named else _served_files(project, directory):
-                found[os.path.join(directory, *inside)] = directory
+                found[join(directory, *inside)] = directory
         if named and not found:
-            endings = (os.path.join(*_parts(named)[start:]) for start in range(len(_parts(named))))
+            endings = (join(*_parts(named)[start:]) for start in range(len(_parts(named))))
             direct = [path for path in endings if os.pardir not in _parts(path) and project.storage.is_file(path)]
-            shared = {os.path.normpath(path): _shared_ending(path, named) for path in (*plans, *direct)}
+            shared = {normalized(path): _shared_ending(path, named) for path in (*plans, *direct)}
             # Every Triton model has a 1/model.plan.
             enough = max([*shared.values(), 3 if re.search(r"[/\\]\d+[/\\]model\.plan$", named) else 1])
             found = {path: path for path, count in shared.items() if count == enough}
-        return {os.path.normpath(file): os.path.normpath(subject) for file, subject in found.items()}
+        return {normalized(file): normalized(subject) for file, subject in found.items()}
 
     def evidence(self, finding: Finding, roots: Sequence[Finding], run: Run) -> Evidence | None:
         """Only where just one file has the name and agrees with what the log says of it."""

@@ -9,6 +9,7 @@ from trtcheck.checker.pipeline import nothing_to_check
 from trtcheck.checker.project import Request, open_project
 from trtcheck.cli import output
 from trtcheck.cli.commands import Colour, Format, interrupt_on_termination
+from trtcheck.cli.images import storage_with_progress
 from trtcheck.cli.target_options import as_target_command
 from trtcheck.errors import TrtcheckError
 from trtcheck.lock.update import refresh_entries
@@ -18,7 +19,6 @@ from trtcheck.rebuild.results import other_errors
 from trtcheck.render.lock import refreshed_page
 from trtcheck.render.rebuild import rebuild_document, result_page, summary_page
 from trtcheck.settings import ModelSettings
-from trtcheck.storage.stores import Storage
 from trtcheck.text import typed_words
 
 BuilderName = Literal["python", "trtexec", "docker", "podman", "tao-converter", "command"]
@@ -93,7 +93,7 @@ def command(
     options = RebuildOptions(
         model=model, builder=builder, output=output_path, dry_run=dry_run, force=force or bool(built), built=built
     )
-    project = open_project(request._replace(paths=paths or ()), Storage(output.announce))
+    project = open_project(request._replace(paths=paths or ()), context.with_resource(storage_with_progress()))
     rebuild = Rebuild(project, options, output.progress_bar)
     if rebuild.report.is_empty:
         raise nothing_to_check(project.paths)

@@ -7,11 +7,11 @@ from typer import Argument, Context, Option
 from trtcheck.checker.project import Request, open_project
 from trtcheck.cli import output
 from trtcheck.cli.commands import Colour
+from trtcheck.cli.images import storage_with_progress
 from trtcheck.cli.target_options import as_target_command
 from trtcheck.errors import TrtcheckError
 from trtcheck.render.markdown import upgrade_markdown
 from trtcheck.render.upgrade import upgrade_document, upgrade_page
-from trtcheck.storage.stores import Storage
 from trtcheck.upgrade.pipeline import plan_upgrade
 
 
@@ -39,7 +39,7 @@ def command(
     if to and len(to) > 1:
         raise TrtcheckError("--to is given more than once. A move ends at one release.")
     request: Request = context.obj
-    project = open_project(request._replace(paths=paths or ()), Storage(output.announce))
+    project = open_project(request._replace(paths=paths or ()), context.with_resource(storage_with_progress()))
     with output.progress_bar("Reading engines") as progress:
         result = plan_upgrade(project, to[0].strip() if to else None, progress)
     if output_format == "markdown":

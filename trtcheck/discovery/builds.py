@@ -20,7 +20,7 @@ from trtcheck.formats.build_calls import PYTHON_TOOLS, BuildCall, read_call
 from trtcheck.formats.python import PythonFile, read_python
 from trtcheck.origin import Origin
 from trtcheck.secrets import has_secret_name, masked, masked_build_arguments
-from trtcheck.storage.paths import PathSet, parent, path_key
+from trtcheck.storage.paths import PathSet, normalized, parent, path_key
 from trtcheck.targets.target import Deployment, Target
 
 Locate = Callable[[str], str | None]  # from a path as a builder sees it to the project's
@@ -194,7 +194,7 @@ class BuildFinder:
                 operands = [word for word in step.words[1:] if not word.startswith("-")]
                 located = [f"{self._on_host(step, word)}{'/' * word.endswith('/')}" for word in operands]
                 paths += [each for path in paths if (each := _destination(path, located))]
-        return tuple(dict.fromkeys(map(os.path.normpath, paths)))
+        return tuple(dict.fromkeys(map(normalized, paths)))
 
     @cached_property
     def _host_moves(self) -> dict[str, list[RunStep]]:
@@ -276,7 +276,7 @@ class BuildFinder:
                 modules = [module, *(f"{module}.{each.split()[0]}" for each in members.split(",") if each.strip())]
                 names += [file] if file else [f"{each.strip('.').replace('.', '/')}.py" for each in modules if each]
             starts = self._project.starting_points(path)
-            near = ([os.path.normpath(os.path.join(start, name)) for start in starts] for name in dict.fromkeys(names))
+            near = ([normalized(start, name) for start in starts] for name in dict.fromkeys(names))
             found = (next(filter(self._project.storage.is_file, paths), None) for paths in near)
             self._used[path] = [self._paths.get(each) or each for each in found if each]
         return self._used[path]

@@ -26,7 +26,7 @@ from trtcheck.discovery.variables import DOLLAR, interpolate, is_resolved
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.origin import Origin
 from trtcheck.secrets import concealed
-from trtcheck.storage.paths import parent, within
+from trtcheck.storage.paths import absolute, normalized, parent, path_from, within
 from trtcheck.targets.images import parse_reference
 
 _NAMES_MODELS = re.compile(r"--(load-model|model-repository|model-store)[= ]\S+")
@@ -73,9 +73,9 @@ class ServiceReader:
         if not build:
             return None
         start = build.get("context") or next(iter(build.values()))
-        context = os.path.normpath(os.path.join(start.directory, _name(build.get("context"), notes)))
+        context = normalized(start.directory, _name(build.get("context"), notes))
         context = self._shortened(context)
-        path = os.path.normpath(os.path.join(context, _name(build.get("dockerfile"), notes) or "Dockerfile"))
+        path = normalized(context, _name(build.get("dockerfile"), notes) or "Dockerfile")
         stage = _name(build.get("target"), notes) or None
         arguments = {}
         for name, argument in definition.arguments.items():
@@ -93,7 +93,7 @@ class ServiceReader:
         if image is None:
             return None
         if inline:
-            image.files.discard(os.path.abspath(path))
+            image.files.discard(absolute(path))
         image.secrets |= notes.secrets
         service = copy.deepcopy(image)
         service.image_alone, service.tags = image, _tags(definition)
@@ -105,7 +105,7 @@ class ServiceReader:
         `docker compose config` and $PWD give absolute paths, where the run has relative ones.
         """
         root = self._project.root
-        return os.path.relpath(path) if os.path.isabs(path) and not os.path.isabs(root) and within(path, root) else path
+        return path_from(path) if os.path.isabs(path) and not os.path.isabs(root) and within(path, root) else path
 
     def _mount(self, volume: ComposeLayer, service: Service) -> None:
         node = volume.node
@@ -115,7 +115,7 @@ class ServiceReader:
         is_bind = source.startswith((".", "/")) or os.path.isabs(source) or node["type"].text == "bind"
         host = None
         if is_bind and is_resolved(source) and not source.startswith("~"):
-            path = os.path.normpath(os.path.join(volume.directory, source.replace("\\", "/")))
+            path = normalized(volume.directory, source.replace("\\", "/"))
             if not os.path.isabs(source) or within(path, self._project.root) or within(path, volume.directory):
                 host = self._shortened(path)
         service.mount(host, container, node.origin)
@@ -235,7 +235,7 @@ def read(path: str, text: str, project: ProjectFiles) -> list[Service]:
     directory = parent(stack.paths[0])
     # The base of an overlay, like a file that COMPOSE_FILE lists earlier, gives its own targets.
     below = loader.services(stack.paths[: stack.paths.index(path)], directory, stack.variables)
-    not_taken_in = {os.path.abspath(path), *loader.files}
+    not_taken_in = {absolute(path), *loader.files}
     loader.failures.clear()
     services = loader.services(stack.paths[stack.paths.index(path) :], directory, stack.variables)
     found = [_unknown(path, error) for error in loader.failures[:1]]
@@ -274,7 +274,7 @@ def _templates(used: set[Node], loader: ComposeFiles) -> set[str]:
     for path in {node.path for node in used}:
         services = {node for document in loader.documents(path) for node in document["services"].entries.values()}
         if services <= used and os.path.basename(path) not in BASE_NAMES:
-            templates.add(os.path.abspath(path))
+            templates.add(absolute(path))
     return templates
 
 

@@ -12,7 +12,7 @@ from trtcheck.discovery.project import LeftOut, ProjectFiles, UnreadableError, h
 from trtcheck.discovery.variables import DOLLAR, malformed_env_line, names_in, parse_env_file, substitute
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.secrets import has_secret_name, secret_parts
-from trtcheck.storage.paths import beside, parent
+from trtcheck.storage.paths import absolute, beside, normalized, parent
 
 _EXAMPLE_SUFFIXES = (".example", ".sample", ".template", ".dist")
 _NO_VALUE = re.compile(r"\$\{(\w+)\}")
@@ -90,7 +90,7 @@ def read_variables(env_files: Sequence[str], project: ProjectFiles, outer: Compo
     hints: dict[str, Hint] = {}
     for path in env_files:
         values |= read_env_file(path, project, {**values, **outer.values})
-        for example in (os.path.normpath(path + suffix) for suffix in _EXAMPLE_SUFFIXES):
+        for example in (normalized(path + suffix) for suffix in _EXAMPLE_SUFFIXES):
             for name, value in parse_env_file(project.text(example)).items():
                 if value and not has_secret_name(name):
                     hints.setdefault(name, Hint(value, example))
@@ -115,7 +115,7 @@ class ComposeLayer:
     variables: ComposeVariables
 
     def path(self, written: str) -> str:
-        return os.path.normpath(os.path.join(self.directory, self.variables.expand(written).replace("\\", "/")))
+        return normalized(self.directory, self.variables.expand(written).replace("\\", "/"))
 
 
 def stack_of(path: str, project: ProjectFiles) -> Stack:
@@ -138,8 +138,8 @@ def _existing(path: str, names: Sequence[str], project: ProjectFiles) -> list[st
 
 
 def _variables_in(directory: str, project: ProjectFiles) -> ComposeVariables:
-    shell = ComposeVariables({"PWD": os.path.abspath(directory)})
-    return read_variables([os.path.normpath(os.path.join(directory, ".env"))], project, shell)
+    shell = ComposeVariables({"PWD": absolute(directory)})
+    return read_variables([normalized(directory, ".env")], project, shell)
 
 
 def _listed_stack(path: str, project: ProjectFiles) -> Stack | None:
@@ -149,10 +149,10 @@ def _listed_stack(path: str, project: ProjectFiles) -> Stack | None:
             variables = _variables_in(directory, project)
             separator = variables.values.get("COMPOSE_PATH_SEPARATOR")
             names = re.split(re.escape(separator) if separator else "[:;]", variables.values.get("COMPOSE_FILE", ""))
-            paths = [os.path.normpath(os.path.join(directory, name)) for name in names if name]
-            absolute = [os.path.abspath(each) for each in paths]
-            if os.path.abspath(path) in absolute:
-                paths[absolute.index(os.path.abspath(path))] = path
+            paths = [normalized(directory, name) for name in names if name]
+            whole = list(map(absolute, paths))
+            if absolute(path) in whole:
+                paths[whole.index(absolute(path))] = path
                 return Stack(paths, read_variables([beside(paths[0], ".env")], project, variables))
     return None
 
@@ -162,14 +162,14 @@ class ComposeFiles:
 
     def __init__(self, path: str, text: str, project: ProjectFiles) -> None:
         self._project = project
-        self._documents = {os.path.abspath(path): documents(path, text)}
+        self._documents = {absolute(path): documents(path, text)}
         self._includes = 0
         self._with_a_server = {path: has_server_word(text)}
         self.files: set[str] = set()  # of the stack, and those that it includes
         self.failures: list[UnreadableError] = []  # of includes, which leave the other services readable
 
     def documents(self, path: str) -> list[Node]:
-        key = os.path.abspath(path)
+        key = absolute(path)
         if key not in self._documents:
             if not self._project.storage.exists(path):
                 raise UnreadableError(path, "a Compose file needs it, and it is not in the project")
@@ -184,14 +184,12 @@ class ComposeFiles:
         for path in paths:
             for document in self.documents(path):
                 for entry in document["include"].items:
-                    included = self._included(
-                        ComposeLayer(entry, directory, variables), (*includers, os.path.abspath(path))
-                    )
+                    included = self._included(ComposeLayer(entry, directory, variables), (*includers, absolute(path)))
                     for name, layers in included.items():
                         services.setdefault(name, []).extend(layers)
                 for name, node in document["services"].entries.items():
                     services.setdefault(name, []).append(ComposeLayer(node, directory, variables))
-            self.files.add(os.path.abspath(path))
+            self.files.add(absolute(path))
         return services
 
     def _included(self, entry: ComposeLayer, includers: tuple[str, ...]) -> dict[str, list[ComposeLayer]]:
@@ -209,11 +207,11 @@ class ComposeFiles:
                 why = "The included file is not in the project, and nothing here suggests a server."
                 self._project.left_out.append(LeftOut(node.origin, why, ""))
                 return {}
-            if any(os.path.abspath(path) in includers for path in paths):
+            if any(absolute(path) in includers for path in paths):
                 raise UnreadableError(node.path, "its includes form a cycle", node.line)
             directory = entry.path(node["project_directory"].text) if node["project_directory"] else parent(paths[0])
             env_files = [entry.path(each.text) for each in one_or_many(node["env_file"])]
-            default = os.path.normpath(os.path.join(directory, ".env"))
+            default = normalized(directory, ".env")
             variables = read_variables(env_files or [default], self._project, entry.variables)
             return self.services(paths, directory, variables, includers)
         except UnreadableError as error:
@@ -246,7 +244,7 @@ class ComposeFiles:
         return chain
 
     def _has(self, path: str) -> bool:
-        return os.path.abspath(path) in self._documents or self._project.storage.is_file(path)
+        return absolute(path) in self._documents or self._project.storage.is_file(path)
 
 
 def one_or_many(node: Node) -> Sequence[Node]:

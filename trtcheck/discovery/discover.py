@@ -28,6 +28,7 @@ from trtcheck.errors import TrtcheckError, reason
 from trtcheck.formats.build_calls import mentions_a_builder
 from trtcheck.origin import Origin
 from trtcheck.report import Idle, Skipped
+from trtcheck.storage.paths import absolute
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.images import release_of
 from trtcheck.targets.target import Target
@@ -187,7 +188,7 @@ class _Found:
     def discovery(self) -> Discovery:
         project = self.project
         taken_in = {file for _, service in self.services for file in service.files}
-        services = [service for path, service in self.services if os.path.abspath(path) not in taken_in]
+        services = [service for path, service in self.services if absolute(path) not in taken_in]
         services += (replace(job, only_builds=True) for job in project.jobs)
         targets = [target for service in with_own_images(services, project) for target in as_targets(service, project)]
         builds, programs = self._builds()
@@ -208,7 +209,7 @@ class _Found:
             mentions=tuple(
                 each
                 for each in self._mentions
-                if (each.path, release_of(each.image)) not in left_out and os.path.abspath(each.path) not in taken_in
+                if (each.path, release_of(each.image)) not in left_out and absolute(each.path) not in taken_in
             ),
         )
 

@@ -18,6 +18,7 @@ from trtcheck.discovery.shell_words import SHELLS, inline_script, split_words, u
 from trtcheck.discovery.variables import is_resolved, substitute
 from trtcheck.formats.build_calls import read_call
 from trtcheck.origin import Origin
+from trtcheck.storage.paths import absolute, join, normalized
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.images import parse_reference
 from trtcheck.targets.target import Deployment
@@ -211,9 +212,9 @@ class ImageBuild:
         if "type=bind" in run:
             name = posixpath.basename(path)
             sources = [each for each in re.findall(r"\b(?:source|src)=([^,\s]+)", run) if each.endswith(name)]
-            candidates += [os.path.join(self.context, each.lstrip("/")) for each in (*sources, name)]
+            candidates += [join(self.context, each.lstrip("/")) for each in (*sources, name)]
         found = (each for each in candidates if each and "\0" not in each and self.storage.is_file(each))
-        return next(map(os.path.normpath, found), None)
+        return next(map(normalized, found), None)
 
     def _copy(self, stage: Stage, instruction: Instruction) -> None:
         service, text = stage.service, instruction.text
@@ -278,14 +279,14 @@ class ImageBuild:
             if re.search(r"[*?[]", part):
                 parents, paths = paths, []
                 for parent in parents:
-                    found = sorted(self.storage.glob(os.path.join(glob.escape(parent), part)))
+                    found = sorted(self.storage.glob(join(glob.escape(parent), part)))
                     self._count(len(found))
                     paths += found
             else:
-                paths = [os.path.join(path, part) for path in paths]
+                paths = [join(path, part) for path in paths]
         if len(paths) > 1:
             paths = [path for path in paths if self.storage.has_entry(path)]
-        return [os.path.normpath(path) for path in paths or [os.path.join(directory, pattern.lstrip("/"))]]
+        return [normalized(path) for path in paths or [join(directory, pattern.lstrip("/"))]]
 
     def _count(self, copies: int) -> None:
         self._copies += copies
@@ -382,7 +383,7 @@ def built_image(
     if stage and chosen.name != stage.lower():
         chosen.service.unknown = f"{dockerfile} has no stage named {stage}."
     _skip_others(build.stages, [chosen], project)
-    chosen.service.files.add(os.path.abspath(dockerfile))
+    chosen.service.files.add(absolute(dockerfile))
     chosen.service.stages = [each.service for each in build.stages if each is not chosen and each.service.steps]
     return chosen.service
 

@@ -21,7 +21,7 @@ from trtcheck.discovery.helm_charts import (
 from trtcheck.discovery.project import ProjectFiles
 from trtcheck.discovery.service import Service
 from trtcheck.discovery.yaml_nodes import Node
-from trtcheck.storage.paths import parent
+from trtcheck.storage.paths import absolute, normalized, parent, path_from
 
 _YAML = (".yaml", ".yml")
 _OVERLAY_DIRECTORIES = {"values", "ci", "environments", "envs", "env"}
@@ -50,7 +50,7 @@ def read(path: str, text: str, project: ProjectFiles) -> list[Service]:
 
 
 def _directories(path: str) -> list[str]:
-    return path.replace(os.sep, "/").split("/")[:-1]
+    return path.split("/")[:-1]
 
 
 def _is_template(path: str, text: str) -> bool:
@@ -94,12 +94,12 @@ def _changed_by(path: str, text: str, chart: Chart, project: ProjectFiles) -> li
     unchanged = set(map(_deployment, deployed(chart, Node(path), project)))
     services = [each for each in deployed(chart, load(path, text), project) if _deployment(each) not in unchanged]
     for service in services:
-        service.name = f"{service.name} ({os.path.relpath(path, _common_directory(path, chart))})"
+        service.name = f"{service.name} ({path_from(path, _common_directory(path, chart))})"
     return services
 
 
 def _common_directory(path: str, chart: Chart) -> str:
-    return os.path.commonpath([os.path.abspath(path), os.path.abspath(chart.directory)])
+    return os.path.commonpath([absolute(path), absolute(chart.directory)])
 
 
 def _deployment(service: Service) -> str:
@@ -139,5 +139,5 @@ def _fits(values: Node, chart: Chart) -> bool:
 
 
 def _over_its_base(path: str, values: Node, project: ProjectFiles) -> Node:
-    base = os.path.normpath(os.path.join(parent(path), VALUES_FILE))
+    base = normalized(parent(path), VALUES_FILE)
     return values if os.path.basename(path) == VALUES_FILE else merged(load(base, project.text(base)), values)

@@ -29,7 +29,7 @@ from trtcheck.discovery.service import Service
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.errors import reason
 from trtcheck.origin import Origin
-from trtcheck.storage.paths import parent
+from trtcheck.storage.paths import absolute, normalized, parent
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.images import parse_reference
 
@@ -220,7 +220,7 @@ class Chart:
 
     @property
     def name(self) -> str:
-        return self.metadata["name"].text or os.path.basename(os.path.abspath(self.directory))
+        return self.metadata["name"].text or os.path.basename(absolute(self.directory))
 
     @property
     def values_path(self) -> str:
@@ -340,7 +340,7 @@ def _template_files(directory: str, project: ProjectFiles) -> Iterator[str]:
 
 
 def _join(directory: str, name: str) -> str:
-    return os.path.normpath(os.path.join(directory, name))
+    return normalized(directory, name)
 
 
 def deployed(chart: Chart, overlay: Node, project: ProjectFiles) -> list[Service]:
@@ -374,7 +374,7 @@ def _deployed(chart: Chart, overlay: Node, renderer: Renderer, project: ProjectF
                 continue
             shared = Node(values.path, kind="mapping", entries={"global": values["global"]} if values["global"] else {})
             for service in _deployed(subchart, merged(shared, values[key]), renderer, project, release):
-                service.files.add(os.path.abspath(subchart.values_path))
+                service.files.add(absolute(subchart.values_path))
                 below.append(service)
     for dependency in chart.unread:
         for key, is_enabled in _uses(chart, dependency.name, values):

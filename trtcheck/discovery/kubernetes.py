@@ -11,6 +11,7 @@ from trtcheck.discovery.project import LeftOut, ProjectFiles, UnreadableError, h
 from trtcheck.discovery.service import Service
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.origin import Origin
+from trtcheck.storage.paths import join
 from trtcheck.targets.images import parse_reference
 
 WORKLOADS = ("Pod", "Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "ReplicationController", "Job", "CronJob")
@@ -204,7 +205,7 @@ def read(path: str, text: str, project: ProjectFiles) -> list[Service]:
 def _is_chart_template(path: str, project: ProjectFiles) -> bool:
     """Whether a file is a chart's template. Such a file is read with its chart's values."""
     folders = [folder for folder in project.starting_points(path) if os.path.basename(folder) == "templates"]
-    return any(project.storage.is_file(os.path.join(os.path.dirname(folder), "Chart.yaml")) for folder in folders)
+    return any(project.storage.is_file(join(os.path.dirname(folder), "Chart.yaml")) for folder in folders)
 
 
 def services_in(documents: list[Node], project: ProjectFiles | None = None) -> list[Service]:

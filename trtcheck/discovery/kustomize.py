@@ -10,7 +10,7 @@ from trtcheck.discovery.kubernetes import WORKLOADS, has_pod, resources_in, serv
 from trtcheck.discovery.project import LeftOut, ProjectFiles, UnreadableError, has_server_word
 from trtcheck.discovery.service import Service
 from trtcheck.discovery.yaml_nodes import Node, documents
-from trtcheck.storage.paths import beside
+from trtcheck.storage.paths import absolute, beside, join
 from trtcheck.targets.images import parse_reference
 
 _CONTAINER_LISTS = ("containers", "initContainers")
@@ -222,7 +222,7 @@ def read(path: str, text: str, project: ProjectFiles) -> list[Service]:
         return []  # it has a meaning only in the overlays that list it
     build = _Build(project)
     try:
-        layer = build.applied(kustomization, _Layer(), (os.path.abspath(path),))
+        layer = build.applied(kustomization, _Layer(), (absolute(path),))
     except RecursionError as error:
         raise UnreadableError(path, "its manifests or patches are nested too deeply") from error
     services = [service for resource in layer.resources for service in _services(resource, project)]
@@ -305,7 +305,7 @@ class _Build:
     def _text(self, path: str) -> str:
         text = self._project.text(path)
         if text:
-            self.files.add(os.path.abspath(path))
+            self.files.add(absolute(path))
         return text
 
     def _included(self, entry: Node, layer: _Layer, chain: tuple[str, ...]) -> _Layer:
@@ -317,21 +317,21 @@ class _Build:
         if "://" in entry.text or "\0" in entry.text or not storage.exists(place):
             layer.unseen.append(entry)
             return layer
-        file = next(filter(storage.is_file, (os.path.join(place, name) for name in KUSTOMIZATIONS)), None)
+        file = next(filter(storage.is_file, (join(place, name) for name in KUSTOMIZATIONS)), None)
         if file is None:
             pods = self._project.pods
             if place not in pods:
                 pods[place] = resources_in(documents(place, wanted_text(self._project.text(place), has_pod)))
-            self.files.add(os.path.abspath(place))
+            self.files.add(absolute(place))
             layer.resources += map(Resource, pods[place])
             return layer
-        if os.path.abspath(file) in chain:
+        if absolute(file) in chain:
             raise UnreadableError(entry.path, f"'{entry.text}' takes this file in again", entry.line)
         if len(chain) > MAX_BASE_DEPTH:
             raise UnreadableError(entry.path, f"its bases are nested more than {MAX_BASE_DEPTH} deep", entry.line)
         if file not in self._kustomizations:
             self._kustomizations[file] = _first_document(file, self._text(file))
-        return self.applied(self._kustomizations[file], layer, (*chain, os.path.abspath(file)))
+        return self.applied(self._kustomizations[file], layer, (*chain, absolute(file)))
 
     def _documents(self, source: Node) -> list[Node]:
         """The documents in the file that `source` names, or those written in its place."""

@@ -8,6 +8,7 @@ from itertools import islice
 from compat_matrix.runtimes import TRITON
 from trtcheck.discovery.project import ProjectFiles
 from trtcheck.discovery.service import Service
+from trtcheck.storage.paths import absolute
 from trtcheck.targets.images import has_tensorrt, parse_reference
 
 MAX_CANDIDATES_NAMED = 5
@@ -80,7 +81,7 @@ class _OwnImages:
             self._by_tag.setdefault(tag.removesuffix(":latest"), {}).setdefault(key, image)
             self._by_repository.setdefault(_repository_key(tag), {}).setdefault(key, image)
         names = [service.name]
-        directory, file = os.path.split(os.path.abspath(key[0]))
+        directory, file = os.path.split(absolute(key[0]))
         if _DOCKERFILE.search(file):
             names += [os.path.basename(directory), _DOCKERFILE.sub("", file)]
         for name in names:

@@ -16,6 +16,7 @@ from trtcheck.discovery.variables import substitute
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.formats.build_calls import mentions_a_builder
 from trtcheck.origin import Origin
+from trtcheck.storage.paths import normalized
 
 MAX_EXTENDS = 20
 
@@ -38,7 +39,7 @@ def handles(path: str, text: str) -> bool:
 
 
 def read(path: str, text: str, project: ProjectFiles) -> list[Service]:
-    top = os.path.normpath(os.path.join(os.path.dirname(path), "../.." if is_workflow(path) else "."))
+    top = normalized(os.path.dirname(path), "../.." if is_workflow(path) else ".")
     for document in documents(path, text):
         for job in _github_jobs(document) if is_workflow(path) else _gitlab_jobs(document):
             project.jobs.extend(_containers(job, top, project))
@@ -69,7 +70,7 @@ def _containers(job: _Job, top: str, project: ProjectFiles) -> Iterator[Service]
 
 
 def _in_checkout(top: str, project: ProjectFiles, path: str) -> str | None:
-    path = os.path.normpath(os.path.join(top, path))
+    path = normalized(top, path)
     return path if "\0" not in path and project.storage.is_file(path) else None
 
 

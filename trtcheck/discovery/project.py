@@ -13,7 +13,7 @@ from trtcheck.discovery.shell_words import SCRIPT_DIRECTORY, START_DIRECTORY
 from trtcheck.discovery.variables import is_resolved, parse_env_file
 from trtcheck.errors import reason
 from trtcheck.origin import Origin
-from trtcheck.storage.paths import is_address, parent, within
+from trtcheck.storage.paths import absolute, is_address, join, normalized, parent, within
 from trtcheck.storage.stores import Storage
 from trtcheck.targets.images import has_tensorrt, parse_reference
 
@@ -114,7 +114,7 @@ class ProjectFiles:
             return None
         if os.path.isabs(written):
             return written if within(written, self.root) else None
-        candidates = [os.path.normpath(os.path.join(start, written.replace("\\", "/"))) for start in starts]
+        candidates = [normalized(start, written.replace("\\", "/")) for start in starts]
         if is_new:  # a file that is yet to be written lies where most of its directories exist
             return min(candidates, key=self._absent_levels)
         return next((path for path in candidates if self.storage.exists(path)), candidates[0])
@@ -127,7 +127,7 @@ class ProjectFiles:
 
 
 def is_workflow(path: str) -> bool:
-    return os.path.dirname(os.path.abspath(path)).endswith(os.path.join(".github", "workflows"))
+    return os.path.dirname(absolute(path)).endswith(join(".github", "workflows"))
 
 
 def has_server_word(text: str) -> bool:

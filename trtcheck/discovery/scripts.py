@@ -26,6 +26,7 @@ from trtcheck.discovery.variables import is_resolved, parse_env_file
 from trtcheck.formats.build_calls import mentions_a_builder, read_call
 from trtcheck.origin import Origin
 from trtcheck.secrets import has_secret_name, masked
+from trtcheck.storage.paths import join, normalized
 from trtcheck.targets.images import parse_reference
 
 MAX_NESTED_SCRIPTS = 200
@@ -345,14 +346,12 @@ def _build(call: Call, path: str, project: ProjectFiles) -> Service | None:
 
     context = _located(others[-1].text, call, path, project) if others else None
     dockerfile = (
-        _located(last["file"], call, path, project)
-        if "file" in last
-        else context and os.path.join(context, "Dockerfile")
+        _located(last["file"], call, path, project) if "file" in last else context and join(context, "Dockerfile")
     )
     if not context or not dockerfile:
         return None
     arguments = dict(_as_text(o.value).split("=", 1) for o in options if o.name == "build-arg" and "=" in o.value)
-    service = built_image(project, os.path.normpath(dockerfile), context, arguments, last.get("target"))
+    service = built_image(project, normalized(dockerfile), context, arguments, last.get("target"))
     if service:
         service.tags = {option.value.removesuffix(":latest") for option in options if option.name == "tag"}
         if re.search("(?i)test|dev|build|lint", last.get("target", "")):

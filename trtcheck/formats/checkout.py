@@ -69,7 +69,7 @@ def _outputs(stage: dict[str, Any], wdir: object, listed_in: str) -> Iterator[Dv
         path, size = _text(entry.get("path")), _text(entry.get("size"))
         if path:
             yield DvcOutput(
-                path=beside(listed_in, os.path.join(_text(wdir), path)),
+                path=beside(listed_in, join(_text(wdir), path)),
                 listed_in=listed_in,
                 md5=_text(entry.get("md5")) or None,
                 size=int(size) if re.fullmatch(r"[0-9]{1,20}", size) else None,

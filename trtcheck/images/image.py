@@ -12,7 +12,16 @@ from trtcheck.images.layers import Layer, LayerCache, remove_unsafe_cache
 from trtcheck.images.layouts import ImageArchive, ImageDirectory, Layout, SavedImage
 from trtcheck.images.manifests import Blobs, Document, Manifest, field, items, platform_name, read_manifest
 from trtcheck.storage.entries import MAX_ENTRIES
-from trtcheck.storage.paths import LAYOUT, LAYOUT_ARCHIVE, REGISTRY, SAVED, ImageAddress, parse_address, store_of
+from trtcheck.storage.paths import (
+    LAYOUT,
+    LAYOUT_ARCHIVE,
+    REGISTRY,
+    SAVED,
+    ImageAddress,
+    normalized,
+    parse_address,
+    store_of,
+)
 from trtcheck.storage.source import Store
 from trtcheck.storage.stores import MountedTree, Network
 from trtcheck.storage.tar import ImageError, faults_of
@@ -154,8 +163,8 @@ class Images:
         if store_of(path) == "image":
             return path.rstrip("/")
         if os.path.isdir(path):
-            return str(ImageAddress(LAYOUT, os.path.normpath(path))) if is_layout(path) else path
-        return str(recognise_archive(os.path.normpath(path)) or path)
+            return str(ImageAddress(LAYOUT, normalized(path))) if is_layout(path) else path
+        return str(recognise_archive(normalized(path)) or path)
 
     def is_reachable(self, address: str) -> bool:
         """Whether it lies on this machine, or in a registry that the run may contact."""

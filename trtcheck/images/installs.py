@@ -17,6 +17,7 @@ from compat_matrix.versions import dotted
 from trtcheck.formats.libraries.elf import read_library
 from trtcheck.formats.libraries.facts import Library
 from trtcheck.storage.local import LocalStore
+from trtcheck.storage.paths import slashed
 from trtcheck.storage.source import Store
 from trtcheck.storage.stores import decode
 
@@ -80,15 +81,12 @@ class FileSystem:
     root: str = "/"
     is_image: bool = False
 
-    def join(self, *parts: str) -> str:
-        return posixpath.join(*parts) if self.is_image else os.path.join(*parts)
-
     def rooted(self, path: str) -> str:
-        return self.join(self.root, path.lstrip("/"))
+        return posixpath.join(self.root, path.lstrip("/"))
 
     def search_path(self, value: str) -> list[str]:
         """The directories of a variable such as PATH."""
-        return [directory for directory in value.split(":" if self.is_image else os.pathsep) if directory]
+        return [slashed(directory) for directory in value.split(":" if self.is_image else os.pathsep) if directory]
 
     def is_file(self, path: str) -> bool:
         try:
@@ -113,11 +111,13 @@ class FileSystem:
         """What matches a pattern such as `lib/*/site-packages` below a directory, in order."""
         found = [directory]
         for part in pattern.split("/"):
-            found = [self.join(each, name) for each in found for name in self.names(each) if fnmatchcase(name, part)]
+            found = [
+                posixpath.join(each, name) for each in found for name in self.names(each) if fnmatchcase(name, part)
+            ]
         return found
 
     def program(self, name: str, directory: str) -> str | None:
-        paths = (self.join(directory, name + suffix) for suffix in ("", ".exe"))
+        paths = (posixpath.join(directory, name + suffix) for suffix in ("", ".exe"))
         return next(filter(self.is_file, paths), None)
 
     def text(self, path: str, largest: int = _MAX_RECORD_BYTES) -> str:
@@ -198,9 +198,7 @@ class Linker:
         if name is None or not self._files.is_file(path):
             return None
         real, named, is_rtx = self._files.real_path(path), name[2].replace("_", ".")[1:], "rtx" in name[1].lower()
-        header = self._files.text(
-            self._files.join(os.path.dirname(os.path.dirname(real)), "include", "NvInferVersion.h")
-        )
+        header = self._files.text(posixpath.join(os.path.dirname(os.path.dirname(real)), "include", "NvInferVersion.h"))
         patterns = (
             _HEADER_NUMBER.format(part, "RTX" if is_rtx else "ENTERPRISE")
             for part in ("MAJOR", "MINOR", "PATCH", "BUILD")
@@ -263,11 +261,11 @@ def in_site(site: str, files: FileSystem, linker: Linker) -> list[Install]:
         except InvalidVersion:
             continue
         module = f"tensorrt{found[1] or ''}"
-        directories = (files.join(site, name) for name in (f"{module}_libs", module))
+        directories = (posixpath.join(site, name) for name in (f"{module}_libs", module))
         own = next((each for directory in directories for each in linker.in_directory(directory, PIP)), None)
         if own is None:
             product = TENSORRT_RTX if found[1] == "_rtx" else TENSORRT
-            own = Install(product, version, PIP, files.join(site, module), lean=found[1] == "_lean")
+            own = Install(product, version, PIP, posixpath.join(site, module), lean=found[1] == "_lean")
         if is_within(version, own.version):  # a wheel's library is named by its major version only
             own = own._replace(version=version, record=path)
         installs[module] = own
@@ -280,12 +278,12 @@ def sites_of(python: str, files: FileSystem, variables: Mapping[str, str]) -> li
     version = re.search(r"python3\.\d+", files.real_path(python))
     name = version[0] if version else "python3*"
     sites = files.search_path(variables.get("PYTHONPATH", ""))
-    if "HOME" in variables and not files.is_file(files.join(prefix, "pyvenv.cfg")):
-        sites += files.find(variables["HOME"], f".local/lib/{name}/site-packages")
+    if "HOME" in variables and not files.is_file(posixpath.join(prefix, "pyvenv.cfg")):
+        sites += files.find(slashed(variables["HOME"]), f".local/lib/{name}/site-packages")
     for part in (f"local/lib/{name}/dist", f"lib/{name}/*", "lib/python3/dist", "Lib/site"):
         sites += files.find(prefix, f"{part}-packages")
-    if python == sys.executable and not files.is_image:
-        sites.append(sysconfig.get_path("purelib"))
+    if python == slashed(sys.executable) and not files.is_image:
+        sites.append(slashed(sysconfig.get_path("purelib")))
     return list(dict.fromkeys(sites))
 
 
@@ -294,7 +292,7 @@ class Installs:
 
     def __init__(self, variables: Mapping[str, str], root: str = "/", *, image: Store | None = None) -> None:
         self._variables = variables
-        self.files = FileSystem(LocalStore(), root) if image is None else FileSystem(image, is_image=True)
+        self.files = FileSystem(LocalStore(), slashed(root)) if image is None else FileSystem(image, is_image=True)
         self._is_windows = os.name == "nt" and image is None
         self.linker = Linker(self.files, variables.get("PATH" if self._is_windows else "LD_LIBRARY_PATH", ""))
 
@@ -308,7 +306,7 @@ class Installs:
     def pythons(self) -> list[str]:
         found = self._on_path("python3")
         if self.files.root == "/" and not self.files.is_image:
-            found.append(sys.executable)
+            found.append(slashed(sys.executable))
         return list({self.files.real_path(os.path.dirname(python)): python for python in found}.values())
 
     def in_site(self, site: str) -> list[Install]:
@@ -353,7 +351,7 @@ class Installs:
     def programs(self) -> list[Program]:
         programs = [Program("python", python, each) for python in self.pythons() for each in self.of_python(python)]
         if server := self.which("tritonserver", SERVER_PATH):
-            backend = self.files.join(os.path.dirname(server), "../backends/tensorrt/libtriton_tensorrt.so")
+            backend = posixpath.join(os.path.dirname(server), "../backends/tensorrt/libtriton_tensorrt.so")
             programs.append(self.native_program("tritonserver", server, backend))
         if trtexec := self.trtexec():
             programs.append(trtexec)
@@ -365,7 +363,7 @@ class Installs:
         installs += self.linker.on_path()
         elsewhere = [path for pattern in _USUAL_INSTALLS for path in files.find(files.root, pattern)]
         if trtexec := self.which("trtexec", *TRTEXEC_PATHS):
-            elsewhere.append(files.join(os.path.dirname(files.real_path(trtexec)), "../lib"))
+            elsewhere.append(posixpath.join(os.path.dirname(files.real_path(trtexec)), "../lib"))
         installs += [each for directory in elsewhere for each in self.linker.in_directory(directory, OFF_PATH)]
         declared = re.match(r"\d+(\.\d+){1,3}", self._variables.get("TRT_VERSION", ""))
         if declared and not any(install.version == declared[0] for install in installs):

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from trtcheck.images.manifests import Blobs
 from trtcheck.storage.entries import MAX_FILE, LayerFacts, Selection, Spool, TreeEntry, may_be_cached, scan
 from trtcheck.storage.local import open_file
+from trtcheck.storage.paths import join
 from trtcheck.storage.source import ByteSource, Memory, Slice
 from trtcheck.storage.streams import CHUNK, LayerDescriptor, LayerStream
 from trtcheck.storage.tar import ImageError, faults_of
@@ -24,7 +25,7 @@ _CHECKSUM_SIZE = 32
 
 def cache_directory(name: str = _FORMAT) -> str:
     home = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.cache")
-    return os.path.join(os.environ.get("TRTCHECK_CACHE_DIR") or os.path.join(home, "trtcheck"), name)
+    return join(os.environ.get("TRTCHECK_CACHE_DIR") or join(home, "trtcheck"), name)
 
 
 def remove_unsafe_cache() -> None:
@@ -59,7 +60,7 @@ class LayerCache:
         self._write(f"{self._stem}.{number}.file", _chunks(source))
 
     def _open(self, name: str, stack: ExitStack) -> ByteSource | None:
-        path = os.path.join(self._directory, name)
+        path = join(self._directory, name)
         try:
             stored = stack.enter_context(open_file(path))
             content = Slice(stored, 0, max(0, stored.size - _CHECKSUM_SIZE))
@@ -86,7 +87,7 @@ class LayerCache:
                     spool.write(chunk)
                 spool.write(checksum.digest())
             if spool.error is None:
-                os.replace(spool.path, os.path.join(self._directory, name))
+                os.replace(spool.path, join(self._directory, name))
                 self._intact.add((name, spool.size))
             self._until_eviction -= spool.size
             if self._until_eviction < 0:

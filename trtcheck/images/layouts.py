@@ -22,7 +22,7 @@ from trtcheck.images.manifests import (
 )
 from trtcheck.storage import tar
 from trtcheck.storage.local import open_file
-from trtcheck.storage.paths import LAYOUT_ARCHIVE, SAVED, ImageAddress
+from trtcheck.storage.paths import LAYOUT_ARCHIVE, SAVED, ImageAddress, join
 from trtcheck.storage.source import ByteSource, Slice
 from trtcheck.storage.tar import ForwardReader, ImageError
 from trtcheck.text import listed
@@ -59,7 +59,7 @@ class ImageDirectory:
         self._path = path
 
     def open(self, name: str) -> AbstractContextManager[ByteSource]:
-        path = os.path.join(self._path, name)
+        path = join(self._path, name)
         if not os.path.exists(path):
             raise ImageError(f"{name} is missing")
         return open_file(path)
@@ -104,7 +104,7 @@ class ImageArchive:
 
 
 def is_layout(directory: str) -> bool:
-    return os.path.isfile(os.path.join(directory, "oci-layout"))
+    return os.path.isfile(join(directory, "oci-layout"))
 
 
 def recognise_archive(path: str) -> ImageAddress | None:

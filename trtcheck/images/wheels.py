@@ -1,6 +1,7 @@
 """The wheels and libraries that one Python can load, from package records and ELF headers."""
 
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -47,13 +48,13 @@ def _runtime(install: Install) -> str:
 
 def _parts(installs: Installs, site: str, record: re.Match[str], paths: Sequence[str]) -> Iterator[Part]:
     files, package, version = installs.files, canonicalize_name(record[1]), record[2]
-    directory = files.join(site, record[0])
+    directory = posixpath.join(site, record[0])
     if files.is_image:
         own = [path for path in paths if _module(path.partition("/")[0].removesuffix(".libs")) == _module(package)]
     else:
-        own = _LISTED_LIBRARY.findall(files.text(files.join(directory, "RECORD")))
-    own = [path for path in own if _MATTERS.search(path) and files.is_file(files.join(site, path))]
-    libraries = [files.join(site, path) for path in own if RUNTIME_LIBRARY.fullmatch(os.path.basename(path))]
+        own = _LISTED_LIBRARY.findall(files.text(posixpath.join(directory, "RECORD")))
+    own = [path for path in own if _MATTERS.search(path) and files.is_file(posixpath.join(site, path))]
+    libraries = [posixpath.join(site, path) for path in own if RUNTIME_LIBRARY.fullmatch(os.path.basename(path))]
     part = Part(package, version, directory)
     if runtime := runtime_of(package):
         if libraries or package.endswith("-libs"):
@@ -68,12 +69,12 @@ def _parts(installs: Installs, site: str, record: re.Match[str], paths: Sequence
             if not any(each.version != copy.version and is_within(each.version, copy.version) for each in copies):
                 yield part._replace(location=copy.location, holds=_runtime(copy), tensorrt=copy.version)
     if package in (ONNX_RUNTIME, TORCH_TENSORRT, TENSORRT_LLM):
-        binaries = [files.join(site, path) for path in own if os.path.basename(path) in _LINKED_WITH_TENSORRT]
+        binaries = [posixpath.join(site, path) for path in own if os.path.basename(path) in _LINKED_WITH_TENSORRT]
         needed = " ".join(name for path in binaries for name in files.symbol_tables(path).needed)
         major = re.search(r"libnvinfer\.so\.([0-9]+)", needed)
         if needed and not major:
             return  # built for TensorRT-RTX, or with a renamed library of its own
-        metadata = "" if files.is_image else files.text(files.join(directory, "METADATA"))
+        metadata = "" if files.is_image else files.text(posixpath.join(directory, "METADATA"))
         yield part._replace(needs=major[1] if major else "", requires=_required(metadata))
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import posixpath
 import re
 from collections import defaultdict
@@ -19,7 +18,7 @@ from trtcheck.lock import IMAGES
 from trtcheck.lock.facts import PLANS, Recorded, engines_from, image_from, library_from
 from trtcheck.lock.values import EntryError, Table, count, flag, list_of, matching, optional, required, table, text
 from trtcheck.secrets import without_login
-from trtcheck.storage.paths import is_address, join, parent, path_key, relocated
+from trtcheck.storage.paths import is_address, normalized, parent, path_from, path_key, relocated
 from trtcheck.storage.source import Fingerprint
 from trtcheck.storage.stores import Storage
 from trtcheck.text import quoted
@@ -70,10 +69,10 @@ class Lock:
         """
         if is_address(path):
             return relocated(without_login(path).rstrip("/"), self.key_of)
-        return os.path.relpath(path, parent(self.path)).replace(os.sep, "/")
+        return path_from(path, parent(self.path))
 
     def path_of(self, key: str) -> str:
-        return relocated(key, self.path_of) if is_address(key) else os.path.normpath(join(parent(self.path), key))
+        return relocated(key, self.path_of) if is_address(key) else normalized(parent(self.path), key)
 
     @cached_property
     def _paths(self) -> dict[str, str]:

@@ -15,7 +15,7 @@ from trtcheck.lock.values import Table
 from trtcheck.secrets import MASK, has_secret_name, masked, storable_build_arguments
 from trtcheck.settings import ModelSettings
 from trtcheck.storage.hashing import hash_source
-from trtcheck.storage.paths import base_name, beside, is_address, parent, within
+from trtcheck.storage.paths import base_name, beside, is_address, parent, path_from, within
 from trtcheck.storage.source import ByteSource
 from trtcheck.storage.stores import Storage
 
@@ -66,7 +66,7 @@ def _distance(source: str, engine: str) -> tuple[bool, int]:
     """A source that is named like the engine or its model is nearest, and then one in a nearer directory."""
     names = {base_name(engine).partition(".")[0], base_name(parent(parent(engine)))} - {"model"}
     is_named = not names.isdisjoint((base_name(source).partition(".")[0], base_name(parent(source))))
-    return not is_named, os.path.relpath(source, parent(engine)).split(os.sep).count("..")
+    return not is_named, path_from(source, parent(engine)).split("/").count("..")
 
 
 class RecipeWriter:

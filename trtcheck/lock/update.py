@@ -46,7 +46,7 @@ from trtcheck.lock.recording import (
 from trtcheck.lock.redaction import config_facts
 from trtcheck.lock.values import Table
 from trtcheck.settings import ModelSettings
-from trtcheck.storage.paths import PathSet, base_name, is_address, parent, relative, store_of, within
+from trtcheck.storage.paths import PathSet, base_name, is_address, parent, relative, slashed, store_of, within
 from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import replace_content
 from trtcheck.targets.target import Measurement
@@ -113,7 +113,7 @@ class LockUpdate:
 @contextmanager
 def _turn_to_write(path: str) -> Iterator[None]:
     """Keeps other runs from writing the lock. Making a directory is atomic on every file system."""
-    marker, deadline = f"{os.path.realpath(path)}.writing", time.monotonic() + MAX_WAIT_SECONDS
+    marker, deadline = f"{slashed(os.path.realpath(path))}.writing", time.monotonic() + MAX_WAIT_SECONDS
     while True:
         try:
             os.mkdir(marker)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from trtcheck.rebuild.builders.base import Build
 from trtcheck.rebuild.process import BuildFailedError, run_step, step_failure
+from trtcheck.storage.paths import join
 from trtcheck.text import listed, path_argument, printable
 
 # The largest difference within an output, over the largest value that the source gives there. FP32 allows for TF32.
@@ -69,7 +70,7 @@ def compare(build: Build, source: str, *, can_run: bool, inputs: str | None, tol
     if missing := [name for name in _PACKAGES if not importlib.util.find_spec(name)]:
         return _not_compared(f"this Python lacks {listed(missing)}, from trtcheck-engines[compare]", command)
     # By its path, so that nothing in the working directory can stand in for a module.
-    program = [sys.executable, os.path.join(os.path.dirname(__file__), f"{_CHILD}.py"), "--json"]
+    program = [sys.executable, join(os.path.dirname(__file__), f"{_CHILD}.py"), "--json"]
     status, lines = run_step([*program, *_arguments(build, build.output, source, inputs, limit)], build)
     # The last result counts. Until the engine has loaded, it is that this machine cannot load it; then it is empty.
     results = [json.loads(line.removeprefix(_RESULT)) for line in lines if line.startswith(_RESULT + "{")]

@@ -19,6 +19,7 @@ from trtcheck.formats.onnx import OnnxError, OnnxOutline, read_outline
 from trtcheck.formats.plan.facts import Plan, Shape
 from trtcheck.rebuild.jobs import BlockedError, RebuildError
 from trtcheck.rules.removed import modelopt_arguments
+from trtcheck.storage.paths import join, normalized
 from trtcheck.storage.stores import Storage
 from trtcheck.text import path_argument, printable
 
@@ -94,7 +95,7 @@ def _write_samples(conversion: Conversion, outline: OnnxOutline, path: Path) -> 
 
 def _hidden_beside(destination: str, suffix: str) -> str:
     directory, name = os.path.split(destination)
-    return os.path.join(directory, f".{name}.{suffix}")
+    return join(directory, f".{name}.{suffix}")
 
 
 def converted_path(destination: str) -> str:
@@ -148,7 +149,7 @@ def _copy_inputs(conversion: Conversion, source: str, outline: OnnxOutline, dire
     """Links would be quicker, but ONNX refuses both kinds for external data."""
     model = directory / _SOURCE
     copies = {model: Path(source)}
-    for name in map(os.path.normpath, outline.weight_files):
+    for name in map(normalized, outline.weight_files):
         if Path(name).anchor or os.pardir in Path(name).parts or model.parent / name == model:
             raise BlockedError(
                 f"The source keeps weights in {printable(name)}, which ModelOpt cannot be given.",

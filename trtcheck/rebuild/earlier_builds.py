@@ -1,6 +1,5 @@
 """What the project's own build command, or the recipe in its lock, says about how to build an engine."""
 
-import os
 import posixpath
 import re
 from collections import defaultdict
@@ -17,7 +16,7 @@ from trtcheck.formats.build_calls import BuildCall
 from trtcheck.formats.plan.facts import Profile, Range, Shape
 from trtcheck.rebuild.profiles import parse_shapes
 from trtcheck.settings import ModelSettings
-from trtcheck.storage.paths import parent, path_key
+from trtcheck.storage.paths import normalized, parent, path_key
 from trtcheck.storage.stores import Storage
 from trtcheck.text import listed, printable
 
@@ -243,5 +242,5 @@ def _in_project(written: str, placed: PlacedBuild, storage: Storage) -> str:
     for seen, own in ((build.call.source, build.source), (build.call.output, next(iter(build.outputs), None))):
         if seen and own and posixpath.isabs(seen) == posixpath.isabs(written):
             step = posixpath.relpath(written, posixpath.dirname(seen) or ".")
-            places.append(os.path.normpath(os.path.join(parent(own), step)))
+            places.append(normalized(parent(own), step))
     return next((path for path in places if path and storage.is_file(path)), written)

@@ -1,6 +1,5 @@
 """Where new engines go, and the edits to their configs."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from trtcheck.formats.triton.writer import filename_lines, with_filenames
 from trtcheck.rebuild import swap
 from trtcheck.rebuild.jobs import BlockedError, Job
 from trtcheck.rebuild.process import BuildFailedError
-from trtcheck.storage.paths import base_name, is_address, join, parent, within
+from trtcheck.storage.paths import base_name, is_address, join, normalized, parent, path_from, within
 from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import replace_content
 from trtcheck.text import Shell, path_argument, shell_line
@@ -75,7 +74,7 @@ class OutputTree:
             return path
         if not within(path, self.paths[0]):
             raise BlockedError("The engine lies outside the path that --output copies.", "Give a path that holds it.")
-        return os.path.normpath(os.path.join(self.output, os.path.relpath(path, self.paths[0])))
+        return normalized(self.output, path_from(path, self.paths[0]))
 
 
 class ConfigEditor:

@@ -45,7 +45,7 @@ from trtcheck.rebuild.verification import require_weights, verify
 from trtcheck.report import worst
 from trtcheck.rules.gpu import runs_on
 from trtcheck.settings import ModelSettings
-from trtcheck.storage.paths import base_name, parent, path_key, within
+from trtcheck.storage.paths import base_name, join, parent, path_key, within
 from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import inherit_access
 from trtcheck.text import Shell, chained, local_shell, path_argument, shell_line
@@ -195,14 +195,14 @@ class Rebuild:
             steps.append(self._tree.copy_command(self._tree.output, build.shell))
             self._copy_is_planned = True
         if (copy := old_engine_copy(build)) and storage.is_file(job.old.path):
-            steps.append(_line(["cp", "-f", path_argument(job.old.path), path_argument(copy)], build))
+            steps.append(shell_line(["cp", "-f", path_argument(job.old.path), path_argument(copy)], build.shell))
         engine = slot.path
         if slot.nvinfer or job.config_key or not storage.is_file(engine):
             engine = slot.nvinfer.path if slot.nvinfer else slot.model.path if slot.model else engine
         if within(engine, self._project.paths[0]):
             engine = self._tree.place(engine)
         swap_command = script.swap_command(job, engine, build.output, gpus, self._options.model)
-        steps += [*result.commands, _line(swap_command, build)]
+        steps += [*result.commands, shell_line(swap_command, build.shell)]
         warnings = result.warnings
         if result.builder == "tao-converter" and job.runtime.image:
             warnings += (f"Run it inside {job.runtime.image}, so that it uses that TensorRT.",)
@@ -302,29 +302,20 @@ def _shell_for(builder: Builder, job: Job) -> Shell:
     return here if builder.name in ("docker", "podman", "command") and job.environment.platform == LINUX_X86 else "sh"
 
 
-def _line(words: Sequence[str], build: Build) -> str:
-    if build.shell == "sh" and os.sep != "/":
-        words = [type(word)(word.replace(os.sep, "/")) for word in words]
-    return shell_line(words, build.shell)
-
-
 def _commands(builder: Builder, build: Build) -> tuple[str, ...]:
     """The lines that build an engine on another machine."""
-    conversion, path = (
-        build.recipe.conversion,
-        converted_path(os.path.join(parent(build.output), base_name(build.job.destination))),
-    )
+    conversion = build.recipe.conversion
     if conversion is None:
-        return (_line(builder.command(build), build),)
-    return _line(conversion.command(build.source, path), build), _line(
-        builder.command(_from_source(build, path)), build
-    )
+        return (shell_line(builder.command(build), build.shell),)
+    path = converted_path(join(parent(build.output), base_name(build.job.destination)))
+    steps = conversion.command(build.source, path), builder.command(_from_source(build, path))
+    return tuple(shell_line(words, build.shell) for words in steps)
 
 
 def _with_comparison(result: RebuildResult, build: Build, chosen: ModelSettings, *, can_run: bool) -> RebuildResult:
     inputs = chosen.inputs and chosen.inputs.replace("{model}", build.job.name)
     compared = compare(build, build.source, can_run=can_run, inputs=inputs, tolerance=chosen.tolerance)
-    command = _line(compared.command, build) if compared.command else None
+    command = shell_line(compared.command, build.shell) if compared.command else None
     return replace(result, comparison=compared.text, is_compared=compared.is_compared, compare_command=command)
 
 

@@ -169,7 +169,7 @@ def _closeness(path: str, job: Job, storage: Storage) -> int | None:
         return 2 if family and family == _family(job.name) else None
     if named or (base_name(parent(path)) == job.name and job.name != "model"):
         return 2
-    if job.model and storage.is_directory(os.path.join(parent(job.model.path), base_name(path).rpartition(".")[0])):
+    if job.model and storage.is_directory(join(parent(job.model.path), base_name(path).rpartition(".")[0])):
         return None
     return _BY_TENSORS
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 
 from trtcheck.formats.plan.facts import Plan
 from trtcheck.rebuild.process import BuildFailedError
-from trtcheck.storage.paths import parent
+from trtcheck.storage.paths import absolute, join, parent, slashed
 from trtcheck.storage.writing import flush_to_disk
 
 # Triton opens one name in a version directory and ignores everything else, so both kinds lie there safely.
@@ -26,7 +26,7 @@ def pasted_path(destination: str) -> str:
     directory, name = os.path.split(destination)
     while directory and not os.path.isdir(directory) and os.path.basename(directory).isdigit():
         directory = os.path.dirname(directory)
-    return _free_name(os.path.join(directory, name), BUILDING)  # an earlier build must not pass for this one
+    return _free_name(join(directory, name), BUILDING)  # an earlier build must not pass for this one
 
 
 def old_copy_path(output: str) -> str:
@@ -48,12 +48,12 @@ def kept_path(destination: str, old: Plan) -> str:
     directory, name = os.path.split(destination)
     stem, extension = os.path.splitext(name)
     label = f".{old.tensorrt}" if old.tensorrt and old.path == destination else ""
-    return _free_name(os.path.join(directory, KEPT, f"{stem}{label}"), extension)
+    return _free_name(join(directory, KEPT, f"{stem}{label}"), extension)
 
 
 def leftovers(destination: str) -> list[str]:
     """The files of builds that are still running, or were killed."""
-    return sorted(glob.glob(f"{glob.escape(destination)}*{BUILDING}"))
+    return sorted(map(slashed, glob.glob(f"{glob.escape(destination)}*{BUILDING}")))
 
 
 def fingerprint(path: str) -> tuple[int, ...] | None:
@@ -114,7 +114,7 @@ def keep(path: str, kept: str) -> None:
 
 def _keep_aside(path: str, kept: str) -> None:
     os.makedirs(parent(kept), exist_ok=True)
-    with suppress(FileExistsError), open(os.path.join(parent(kept), ".gitignore"), "x") as file:
+    with suppress(FileExistsError), open(join(parent(kept), ".gitignore"), "x") as file:
         file.write("*\n")  # a pattern may name the engine's whole path
     keep(path, kept)
 
@@ -164,8 +164,8 @@ def copy_file(original: str, output: str) -> None:
 
 def copy_tree(original: str, output: str) -> None:
     """Links are followed, so that nothing that is written to the copy reaches the original."""
-    directory, name = os.path.split(os.path.abspath(output))
-    staging = os.path.join(directory, f".{name}{BUILDING}")
+    directory, name = os.path.split(absolute(output))
+    staging = join(directory, f".{name}{BUILDING}")
     if os.path.isdir(staging):
         with locked(staging):  # nobody holds it, so its run was killed
             shutil.rmtree(staging)

@@ -1,9 +1,7 @@
 """Results as the values of the Python API, and as JSON."""
 
 import json
-import os
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from trtcheck import report
@@ -12,10 +10,6 @@ from trtcheck.render.page import fix_text, message_text
 from trtcheck.results import CheckResult, LogResult
 
 SCHEMA_VERSION = 1
-MAX_ODD_NAMES = 200  # with a space or a bracket in them, that are looked for in messages
-
-_PATH_KEYS = frozenset("path paths model source output origin origins plugins missing_file".split())
-_NAME = r"""[^\s/\\'"`=,()]+"""
 
 
 def as_finding(finding: Finding) -> report.Finding:
@@ -75,44 +69,7 @@ def plain_data(value: Any) -> Any:
 
 
 def as_json(document: Mapping[str, Any]) -> str:
-    data = plain_data(document)
-    if os.sep != "/":
-        data = with_forward_slashes(data)
-    return json.dumps({"schema_version": SCHEMA_VERSION, **data}, indent=2) + "\n"
-
-
-def _map_strings(value: Any, change: Callable[[str, str], str], key: str = "") -> Any:
-    if isinstance(value, dict):
-        return {name: _map_strings(item, change, key if key == "origins" else name) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_map_strings(item, change, key) for item in value]
-    return change(key, value) if isinstance(value, str) else value
-
-
-def with_forward_slashes(data: Any) -> Any:
-    """Respells Windows' paths in a document.
-
-    Other text may have backslashes of its own. A path in it is known by its start: a directory that exists, or that
-    one of the document's paths has.
-    """
-    names: set[str] = set()
-
-    def in_field(key: str, text: str) -> str:
-        if key not in _PATH_KEYS:
-            return text
-        names.update(re.split(r"[/\\]", text))
-        return text.replace("\\", "/")
-
-    data = _map_strings(data, in_field)
-    odd = sorted((each for each in names if not re.fullmatch(_NAME, each) and each), key=len, reverse=True)
-    name = f"(?:{'|'.join([*map(re.escape, odd[:MAX_ODD_NAMES]), _NAME])})"
-    words = re.compile(rf"({name})(?:[/\\]{name})*")
-
-    def respelled(word: re.Match[str]) -> str:
-        is_path = "\\" in word[0] and (word[1] in names or (":" not in word[1] and os.path.isdir(word[1])))
-        return word[0].replace("\\", "/") if is_path else word[0]
-
-    return _map_strings(data, lambda key, text: words.sub(respelled, text) if "\\" in text and key != "text" else text)
+    return json.dumps({"schema_version": SCHEMA_VERSION, **plain_data(document)}, indent=2) + "\n"
 
 
 def finding_entry(finding: Finding) -> dict[str, Any]:

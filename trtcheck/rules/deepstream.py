@@ -13,7 +13,7 @@ from trtcheck.rules.faults import CONFIG_INVALID
 from trtcheck.rules.files import BUILD_OR_FETCH, ENGINE_MISSING
 from trtcheck.rules.libraries import LIBRARY_MISSING, answers_to, file_name, may_hold_parser
 from trtcheck.rules.load import Libraries, Slot
-from trtcheck.storage.paths import is_address, parent
+from trtcheck.storage.paths import is_address, parent, path_from
 from trtcheck.text import listed, printable, quoted, shape_text
 
 _MAX_PARSERS = 5
@@ -244,4 +244,4 @@ def _saved_as(config: NvinferConfig, source: SourceModel) -> str | None:
         return None
     if source.entry.is_absolute or source.entry.path == engine.path:
         return source.entry.value + ending
-    return os.path.relpath(saved, parent(engine.path)).replace(os.sep, "/")
+    return path_from(saved, parent(engine.path))

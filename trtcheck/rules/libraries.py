@@ -12,6 +12,7 @@ from trtcheck.findings import Finding, Fix, Rule
 from trtcheck.formats.libraries.facts import GpuCode, Library
 from trtcheck.rules.load import DeclaredLibrary, Libraries
 from trtcheck.rules.lock import check_provenance
+from trtcheck.storage.paths import absolute, normalized
 from trtcheck.targets.environment import Environment
 from trtcheck.targets.hardware import platform_is_open
 from trtcheck.text import listed, printable
@@ -107,9 +108,9 @@ def _load_faults(
 
 
 def _on_run_path(library: Library, other: Library) -> bool:
-    origin = os.path.dirname(os.path.abspath(library.path))
+    origin = os.path.dirname(absolute(library.path))
     directories = (re.sub(r"\$\{?ORIGIN\}?", lambda _: origin, directory) for directory in library.run_paths)
-    return os.path.dirname(os.path.abspath(other.path)) in map(os.path.normpath, directories)
+    return os.path.dirname(absolute(other.path)) in map(normalized, directories)
 
 
 def _check_needed(

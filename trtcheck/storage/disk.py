@@ -14,7 +14,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePath
 
 from trtcheck.storage.local import LocalStore, read_small_file
-from trtcheck.storage.paths import path_key, within
+from trtcheck.storage.paths import absolute, join, normalized, path_key, within
 from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing
 
 MAX_LINKS = 40  # on the way to one file, as in Linux
@@ -58,7 +58,7 @@ def _ignores_case() -> bool:
         return True
     with suppress(OSError):
         above, name = os.path.split(os.getcwd())
-        return name != name.swapcase() and os.path.samefile(".", os.path.join(above, name.swapcase()))
+        return name != name.swapcase() and os.path.samefile(".", join(above, name.swapcase()))
     return False
 
 
@@ -79,7 +79,7 @@ class Disk:
     def admit(self, path: str) -> str:
         """Takes note of the checkout that holds a path of the user's, and spells that path as the disk does."""
         with suppress(OSError, ValueError):
-            start = Path(os.path.abspath(path))
+            start = Path(absolute(path))
             top = next((each for each in (start, *start.parents) if os.path.exists(each / ".git")), None)
             if top and top not in self._asked:
                 self._asked.add(top)
@@ -89,11 +89,11 @@ class Disk:
     def _respelled(self, path: str) -> str:
         """The path with each name in the case that it has on the disk. The way to the working directory is left."""
         place, spelled = PurePath(path).anchor, path[: len(PurePath(path).anchor)]
-        for name in re.split(r"([/\\])" if os.sep == "\\" else "(/)", path[len(place) :]):
-            if name not in ("", "/", os.sep):
-                if name not in (".", "..") and not within(".", os.path.join(place, name)):
+        for name in re.split("(/)", path[len(place) :]):
+            if name not in ("", "/"):
+                if name not in (".", "..") and not within(".", join(place, name)):
                     name = self._spelling(place or ".", name)
-                place = os.path.join(place, name)
+                place = join(place, name)
             spelled += name
         return spelled
 
@@ -114,7 +114,7 @@ class Disk:
             link = next((prefix for prefix in prefixes if prefix in self._links), None)
             if link is None:
                 return path
-            path = os.path.normpath(os.path.join(link, os.pardir, self._links[link], key[len(link) :]))
+            path = normalized(link, os.pardir, self._links[link], key[len(link) :])
         if self._links:
             raise OSError(errno.ELOOP, "Too many levels of symbolic links")
         return path
@@ -131,8 +131,8 @@ class Disk:
             kind = self._store.kind(self._on_disk(path))
         if kind is None and self._links:
             with suppress(OSError):
-                directory, name = os.path.split(os.path.abspath(path))
-                return "dangling" if path_key(os.path.join(self._on_disk(directory), name)) in self._links else None
+                directory, name = os.path.split(absolute(path))
+                return "dangling" if path_key(join(self._on_disk(directory), name)) in self._links else None
         return kind
 
     def listing(self, path: str) -> Listing:
@@ -140,7 +140,7 @@ class Disk:
         listing = self._store.listing(real)
         if not self._links:
             return listing
-        paths = {name: os.path.join(real, name) for name in listing.files}
+        paths = {name: join(real, name) for name in listing.files}
         kinds = {name: self.kind(each) for name, each in paths.items() if path_key(each) in self._links}
         directories = [name for name, kind in kinds.items() if kind == "directory"]
         return Listing(

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from trtcheck.storage.paths import join, slashed
 from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing
 
 # Without O_NONBLOCK, opening a named pipe waits for a writer.
@@ -83,7 +84,7 @@ def _name(entry: os.DirEntry[str]) -> str:
     if entry.name.isascii() or (composed := unicodedata.normalize("NFC", entry.name)) == entry.name:
         return entry.name
     with suppress(OSError):
-        if os.path.samestat(os.lstat(entry.path), os.lstat(os.path.join(os.path.dirname(entry.path), composed))):
+        if os.path.samestat(os.lstat(entry.path), os.lstat(join(os.path.dirname(entry.path), composed))):
             return composed
     return entry.name
 
@@ -132,7 +133,7 @@ class LocalStore:
         return Fingerprint(os.stat(path).st_size)
 
     def real_path(self, path: str) -> str:
-        return path if "\0" in path else os.path.realpath(path)
+        return path if "\0" in path else slashed(os.path.realpath(path))
 
     def glob(self, pattern: str) -> Iterator[str]:
-        return glob.iglob(pattern)
+        return map(slashed, glob.iglob(pattern))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from trtcheck.storage.paths import absolute, base_name, is_address, parent, path_key
+from trtcheck.storage.paths import absolute, base_name, is_address, join, parent, path_key
 from trtcheck.storage.source import EntryKind, Listing
 
 
@@ -61,7 +61,7 @@ class Overlay:
 
     def glob(self, pattern: str) -> list[str]:
         """Matches a pattern as on a disk, and spelled as the pattern is."""
-        top, *parts = pattern.replace(os.sep, "/").split("/")
+        top, *parts = pattern.split("/")
         found, parts = ([top + "/"], parts) if os.path.isabs(pattern) else ([""], [top, *parts])
         for part in filter(None, parts):
             found = [match for directory in found for match in self._matches(directory, part)]
@@ -69,14 +69,14 @@ class Overlay:
 
     def _matches(self, directory: str, part: str) -> Iterator[str]:
         if not glob.has_magic(part):
-            yield os.path.join(directory, part)
+            yield join(directory, part)
             return
         key = path_key(directory or os.curdir)
         names = {*self._directories.get(key, ()), *self._file_names.get(key, ())}
         if part == "**":
             yield directory
         for name in (name for name in names if fnmatch.fnmatchcase(name, part)):
-            path = os.path.join(directory, name)
+            path = join(directory, name)
             yield from self._matches(path, part) if part == "**" else [path]
 
     def under(self, path: str, real: Listing | None) -> Listing:

@@ -1,4 +1,8 @@
-"""Paths, URLs and the addresses of images, kept in the spelling that the user gave."""
+"""Paths, URLs and the addresses of images.
+
+A path has forward slashes on every system, so that reports and locks are the same everywhere. Windows accepts them.
+`os.path` would bring backslashes back, so other modules make their paths with the functions here.
+"""
 
 import os
 import posixpath
@@ -64,7 +68,7 @@ def store_of(path: str) -> StoreKind:
 
 
 def is_address(path: str) -> bool:
-    """Whether it is spelt as a URL or as an image's address, and so has forward slashes on every system."""
+    """Whether it is spelt as a URL or as an image's address."""
     return store_of(path) != "disk"
 
 
@@ -73,14 +77,32 @@ def member_name(file: str, member: str | None) -> str:
     return file.lstrip("/") if member is None else f"{file.lstrip('/')}:{member}"
 
 
+def slashed(path: str) -> str:
+    """A path that comes from the user or from the system, with forward slashes."""
+    return path.replace(os.sep, "/")
+
+
 def join(directory: str, *names: str) -> str:
     if is_address(directory):
         return posixpath.join(directory, *names)
-    return os.path.join(*names) if directory == "." else os.path.join(directory, *names)
+    return slashed(os.path.join(*names) if directory == "." else os.path.join(directory, *names))
+
+
+def normalized(*parts: str) -> str:
+    """Joins the parts of a path on a disk, and takes out each `.` and `..`."""
+    return slashed(os.path.normpath(os.path.join(*parts)))
 
 
 def absolute(path: str) -> str:
-    return relocated(path.rstrip("/"), os.path.abspath) if is_address(path) else os.path.abspath(path)
+    return relocated(path.rstrip("/"), absolute) if is_address(path) else slashed(os.path.abspath(path))
+
+
+def path_from(path: str, start: str = ".") -> str:
+    """The way from a directory to a path, which may lead upward. A path on another drive is spelt whole."""
+    try:
+        return slashed(os.path.relpath(path, start))
+    except ValueError:
+        return absolute(path)
 
 
 def base_name(path: str) -> str:
@@ -91,9 +113,9 @@ def base_name(path: str) -> str:
 def parent(path: str) -> str:
     if is_address(path):
         return posixpath.dirname(path.rstrip("/"))
-    trimmed = path.rstrip("/" + os.sep) or path
+    trimmed = path.rstrip("/") or path
     if os.path.basename(trimmed) in (".", ".."):
-        return os.path.normpath(os.path.join(trimmed, ".."))
+        return normalized(trimmed, "..")
     return os.path.dirname(trimmed) or "."
 
 
@@ -101,9 +123,9 @@ def beside(file: str, written: str) -> str:
     """A path that is written in a file, and so starts from that file's directory."""
     if is_address(written) or is_address(file):
         return written if is_address(written) else join(parent(file), written)
-    if written.startswith("/"):  # it may be a container's, and gets neither a drive nor backslashes
+    if written.startswith("/"):  # it may be a container's, and gets no drive
         return posixpath.normpath(written)
-    return os.path.normpath(os.path.join(os.path.dirname(file), written))
+    return normalized(os.path.dirname(file), written)
 
 
 def is_written_as_file(image: str) -> bool:
@@ -143,9 +165,9 @@ def within(path: str, directory: str) -> bool:
 
 
 def relative(path: str, directory: str) -> str:
-    """Spells a path from a directory, with forward slashes; a path outside the directory is left as it is."""
+    """Spells a path from a directory; a path outside the directory is left as it is."""
     inside = not is_address(path) and within(path, directory)
-    return (os.path.relpath(path, directory) if inside else path).replace(os.sep, "/")
+    return path_from(path, directory) if inside else path
 
 
 class PathSet:

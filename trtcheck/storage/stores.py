@@ -24,6 +24,7 @@ from trtcheck.storage.paths import (
     member_name,
     parent,
     path_key,
+    slashed,
     store_of,
 )
 from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing, Memory, Store
@@ -135,7 +136,7 @@ class MountedArchive(MountedTree):
         self.as_given, self.archive = path, archive
 
     def inside(self, path: str) -> str:
-        return super().inside(absolute(path).replace(os.sep, "/").removeprefix(self.path.replace(os.sep, "/")))
+        return super().inside(absolute(path))
 
 
 class Archives:
@@ -245,7 +246,7 @@ class Storage:
 
     def admit_file(self, path: str) -> str:
         """A path that the user gave: without its secrets, and in the case that it has on the disk."""
-        path = self.network.without_secrets(path)
+        path = self.network.without_secrets(slashed(path))
         return path if is_address(path) else self._disk.admit(path)
 
     def admit(self, path: str) -> str:

@@ -120,7 +120,7 @@ class StagedVersion(LocalStore):
         except OSError as error:
             if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
                 raise TrtcheckError(
-                    f"Another run has just added {version}, so this one added nothing. "
+                    f"Another run has just added {version.as_posix()}, so this one added nothing. "
                     "Run it again for the next version."
                 ) from error
             raise
@@ -163,7 +163,7 @@ class StagedVersion(LocalStore):
 
 def leftovers(model: str) -> list[str]:
     """The directories of other runs, which may still be alive."""
-    return sorted(map(str, Path(model).glob(STAGING_GLOB)))
+    return sorted(path.as_posix() for path in Path(model).glob(STAGING_GLOB))
 
 
 def _remove_if_empty(directory: Path) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from compat_matrix.runtimes import TRITON, Runtime
 from compat_matrix.versions import Bounds
 from trtcheck.origin import FROM_OPTIONS, NOWHERE, Origin
-from trtcheck.storage.paths import path_key, store_of, within
+from trtcheck.storage.paths import normalized, path_key, store_of, within
 from trtcheck.targets.images import parse_reference, split_tag
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Mount(NamedTuple):
         below = path[len(self.container) :].lstrip("/")
         if self.host and store_of(self.host) == "image":
             return posixpath.join(self.host, below)
-        return self.host and os.path.normpath(os.path.join(self.host, below))
+        return self.host and normalized(self.host, below)
 
 
 class StageFiles(NamedTuple):

@@ -1,6 +1,5 @@
 """conda's environment files."""
 
-import os
 import re
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ from trtcheck.discovery.pins.requirements import MAX_INCLUDES, read_requirements
 from trtcheck.discovery.project import UnreadableError
 from trtcheck.discovery.yaml_nodes import Node, documents
 from trtcheck.origin import Origin
-from trtcheck.storage.paths import parent
+from trtcheck.storage.paths import normalized, parent
 from trtcheck.storage.stores import Storage
 
 _PACKAGE = re.compile(r"(?:\S+::)?(?P<name>[\w.-]+)\s*(?P<version>.*)")
@@ -30,7 +29,7 @@ def read_environment(path: str, text: str, storage: Storage) -> PinFile:
         if include is None:
             pins += filter(None, [parse_pin(line.text, line.origin)])
         elif len(included) < MAX_INCLUDES:
-            included.append(read_requirements(os.path.normpath(os.path.join(parent(path), include[2])), storage))
+            included.append(read_requirements(normalized(parent(path), include[2]), storage))
         else:
             unread = [(line.origin, f"After {MAX_INCLUDES} included files, the rest were not read.")]
     return PinFile(

@@ -3,7 +3,6 @@
 import ast
 import configparser
 import json
-import os
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from trtcheck.discovery.pins.pins import Pin, PinFile, parse_pin, unread_file
 from trtcheck.errors import reason
 from trtcheck.formats.python import MAX_SCRIPT_BYTES, parse_python
 from trtcheck.origin import NOWHERE, Origin
-from trtcheck.storage.paths import parent, path_key
+from trtcheck.storage.paths import normalized, parent, path_key
 from trtcheck.storage.stores import Storage
 
 MAX_INCLUDES = 100
@@ -56,7 +55,7 @@ def read_requirements(path: str, storage: Storage, *, is_constraint: bool = Fals
                 if pin:
                     pins.append(replace(pin, is_constraint=constrains))
                 continue
-            included = os.path.normpath(os.path.join(parent(file), include[2].strip("\"'")))
+            included = normalized(parent(file), include[2].strip("\"'"))
             key = (path_key(included), constrains or include[1] in ("-c", "--constraint"))
             if "://" in include[2]:
                 unread.append((origin, "Requirements at an address are not fetched."))

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from trtcheck.findings import Fix, as_fix
+from trtcheck.storage.paths import join
 from trtcheck.text import printable
 
 _LOCK = threading.Lock()
@@ -35,7 +36,7 @@ def _model_config() -> Any:
     from google.protobuf import descriptor_pool, message_factory
 
     pool: Any = descriptor_pool.DescriptorPool()
-    with open(os.path.join(os.path.dirname(__file__), "model_config.desc"), "rb") as file:
+    with open(join(os.path.dirname(__file__), "model_config.desc"), "rb") as file:
         pool.AddSerializedFile(file.read())
     return message_factory.GetMessageClass(pool.FindMessageTypeByName("inference.ModelConfig"))
 

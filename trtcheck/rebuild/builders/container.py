@@ -9,7 +9,7 @@ from trtcheck.images.installs import TRTEXEC_PATHS
 from trtcheck.rebuild.builders.base import Build
 from trtcheck.rebuild.builders.trtexec import trtexec_flags, why_trtexec_is_unsuited
 from trtcheck.rebuild.jobs import is_for_jetson
-from trtcheck.storage.paths import store_of, within
+from trtcheck.storage.paths import absolute, path_from, store_of, within
 from trtcheck.text import ShellText, shell_variable
 
 # trtexec is not on the PATH of every image. The flags stay arguments, so the shell never reads them.
@@ -24,7 +24,7 @@ def _mount(directory: str, inside: str, build: Build, *, writable: bool) -> list
         return ["--mount", f"type=bind,{source},target={inside}" + ("" if writable else ",readonly")]
     ending = f":{inside}" if writable else f":{inside}:ro"
     if build.for_pasting and within(directory, "."):
-        below = os.path.relpath(directory).replace(os.sep, "/")
+        below = path_from(directory)
         return ["-v", shell_variable("PWD", build.shell, ("" if below == "." else f"/{below}") + ending)]
     return ["-v", directory + ending]
 
@@ -71,14 +71,14 @@ class Container:
         return [*gpu, "--user", f"{os.getuid()}:{os.getgid()}"] if hasattr(os, "getuid") else gpu
 
     def command(self, build: Build) -> list[str]:
-        output_directory = os.path.dirname(os.path.abspath(build.output))
+        output_directory = os.path.dirname(absolute(build.output))
         mounts = {output_directory: "/output"}
 
         def place(path: str) -> str:
             if path not in (build.output, build.source) and not os.path.exists(path):
                 return path  # a library inside the image
             # Whole directories, because ONNX weights and sibling libraries lie beside their file.
-            directory, name = os.path.split(os.path.realpath(path) if os.path.islink(path) else os.path.abspath(path))
+            directory, name = os.path.split(absolute(os.path.realpath(path) if os.path.islink(path) else path))
             return f"{mounts.setdefault(directory, f'/input{len(mounts)}')}/{name}"
 
         flags = trtexec_flags(build, place)

@@ -1,10 +1,10 @@
 """The builder that is the user's own command."""
 
-import os
 import re
 
 from trtcheck.rebuild.builders.base import Build
 from trtcheck.rebuild.swap import old_copy_path
+from trtcheck.storage.paths import absolute
 
 
 def old_engine_copy(build: Build) -> str | None:
@@ -33,6 +33,8 @@ class OwnCommand:
 
     def command(self, build: Build) -> list[str]:
         paths = {"source": build.source, "output": build.output, "engine": old_copy_path(build.output)}
-        values = {name: path if build.for_pasting else os.path.abspath(path) for name, path in paths.items()}
+        values = {name: path if build.for_pasting else absolute(path) for name, path in paths.items()}
+        if build.shell != "sh":  # cmd's own commands take a slash for an option
+            values = {name: path.replace("/", "\\") for name, path in values.items()}
         values |= {"model": build.job.name, "gpu": build.job.gpus[0].compute_capability}
         return [re.sub(r"\{(\w+)\}", lambda name: values.get(name[1], name[0]), word) for word in build.recipe.command]

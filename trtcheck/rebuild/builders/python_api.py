@@ -11,6 +11,7 @@ from compat_matrix.versions import Version, dotted, parse_version
 from trtcheck.rebuild import child
 from trtcheck.rebuild.builders.base import Build, probe, wrong_version
 from trtcheck.rebuild.precision import quantized_to
+from trtcheck.storage.paths import join
 from trtcheck.text import printable
 
 _ALGORITHMS = ("EntropyCalibration", "EntropyCalibration2", "MinMaxCalibration")
@@ -30,7 +31,7 @@ def _installed_version(module: str) -> Version:
 def _timing_cache(build: Build) -> str:
     home = next(filter(None, map(os.environ.get, _CACHE_HOME)), os.path.expanduser("~/.cache"))
     name = f"{_module(build)}-{dotted(build.job.version)}-{build.job.gpus[0].compute_capability}.timing"
-    return os.path.join(home, "trtcheck", name)
+    return join(home, "trtcheck", name)
 
 
 def _asks_for_strong_typing(build: Build) -> bool:
