@@ -138,3 +138,10 @@ def _heed_signals():
     for number in signal.Signals:
         if number.name in ("SIGINT", "SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_IGN:
             signal.signal(number, lambda *_: None)  # unlike SIG_IGN, a handler is not inherited
+
+
+@pytest.fixture
+def typed_into_sh(monkeypatch):
+    """On Windows, commands are then printed for Git Bash."""
+    monkeypatch.setenv("MSYSTEM", "MINGW64")
+    monkeypatch.setenv("SHELL", "/usr/bin/bash")

@@ -77,7 +77,7 @@ def _in_powershell_quotes(word: str) -> str:
 
 
 def _windows_word(word: str, shell: Shell) -> str:
-    if isinstance(word, ShellText) or re.fullmatch(r"--[\w./\\:=+-]+|-\w+|[\w./\\][\w./\\:+-]*", word, re.ASCII):
+    if isinstance(word, ShellText) or re.fullmatch(r"--[\w./\\:=+-]+|-\w+|[\w./\\][\w./\\:=+-]*", word, re.ASCII):
         return word
     return f'"{_in_cmd_quotes(word) if shell == "cmd" else _in_powershell_quotes(word)}"'
 

@@ -240,6 +240,6 @@ def test_damage_is_reported_once(check):
 
 def test_bare_plans_import_no_carrier():
     write({"a.engine": GOOD, "LICENSE": "Some text.\n", "app.ts": "let a;\n"})
-    command = [sys.executable, "-X", "importtime", "-m", "trtcheck", *TARGET.split()]
+    command = [sys.executable, "-X", "importtime", "-m", "trtcheck", *TARGET.split(), "--platform", "linux-x86_64"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "carriers.catalog" not in done.stderr

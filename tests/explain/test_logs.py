@@ -66,6 +66,7 @@ def test_logs_as_they_really_arrive(arrival):
     assert explanation.findings[0].facts["container"] == "24.07"
 
 
+@pytest.mark.usefixtures("typed_into_sh")
 def test_both_ways_out_and_the_harmless_line():
     explanation = explain(*LOG)
     assert "trtcheck rebuild ENGINE --triton 24.07 --gpu 'Tesla T4'" in explanation.findings[0].fix

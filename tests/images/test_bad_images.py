@@ -154,5 +154,5 @@ def test_a_compressed_archive():
 
 @pytest.mark.parametrize("form", ["oci", "oci-archive", "docker-archive"])
 def test_no_such_image(form):
-    with pytest.raises(TrtcheckError, match="No such file"):
+    with pytest.raises(TrtcheckError, match=r"No such file|File not found|cannot find"):
         opened(f"{form}:absent")

@@ -6,7 +6,7 @@ from base64 import b64encode
 
 import pytest
 
-from tests.support.tools import calls_of, stand_in, write
+from tests.support.tools import WINDOWS, calls_of, stand_in, write
 from trtcheck.errors import TrtcheckError
 from trtcheck.images import references as logins
 from trtcheck.images.references import DOCKER_HUB, LoginError, find_login, parse_reference
@@ -97,7 +97,7 @@ def test_a_login_is_for_its_own_host(host):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_file_in_the_home_directory(monkeypatch, encoding):
     monkeypatch.delenv("DOCKER_CONFIG")
-    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv("USERPROFILE" if WINDOWS else "HOME", os.getcwd())
     assert find_login(DOCKER_HUB) is None
     write({".docker/config.json": json.dumps({"auths": {"https://index.docker.io/v1/": AUTH}}).encode(encoding)})
     assert find_login(DOCKER_HUB).user == "$oauthtoken"

@@ -8,7 +8,7 @@ import pytest
 from tests.support.builds import c_library, cuda_library
 from tests.support.locks import ENGINE, FITS, MODEL, NEWER, assert_a_clone_is_judged_alike
 from tests.support.plans import BATCHES, IMAGES, LAYOUTS, LOGITS, plan
-from tests.support.tools import PLAN_CONFIG, write
+from tests.support.tools import PLAN_CONFIG, file_name, write
 
 TARGETS = ["", FITS, NEWER, "--triton 22.12 --gpu T4", "--tensorrt 10.3.0.26 --gpu H100 --platform windows-x86_64"]
 CONFIG = f"""{PLAN_CONFIG}max_batch_size: 32
@@ -109,7 +109,7 @@ def test_a_targets_pattern_also_matches_what_is_absent(cli, pattern):
 
 def test_loose_plans_of_any_name(cli):
     names = ["a.engine", "b.trt", "c.bin", "no_suffix", "d.PLAN", 'qu"o te.plan', "größe.plan", "back\\slash.plan"]
-    write({".gitignore": "/out/", **{f"out/{name}": plan() for name in names}})
+    write({".gitignore": "/out/", **{f"out/{file_name(name)}": plan() for name in names}})
     (run,) = assert_a_clone_is_judged_alike(cli, [NEWER])
     assert len(run.verdicts) == len(names)
 

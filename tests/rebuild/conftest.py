@@ -20,6 +20,7 @@ def _a_stale_model_and_only_stand_in_builders(monkeypatch):
         os.symlink(shutil.which(name), Path("bin", name))
     if WINDOWS:
         stand_in("cp", "import shutil; shutil.copyfile(*sys.argv[1:])")
+        monkeypatch.setattr(choice, "local_platform", lambda: "linux-x86_64")  # as the stand-ins' plans are
     monkeypatch.setenv("PATH", str(Path("bin").absolute()))
     monkeypatch.setattr(choice, "find_devices", Devices)
 

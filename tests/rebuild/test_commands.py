@@ -84,6 +84,7 @@ def test_each_value_has_its_origin(rebuild):
     assert "assumed" in recipe["precision"]
 
 
+@pytest.mark.usefixtures("typed_into_sh")
 def test_docker_runs_trtexec_in_the_targets_image(command):
     words = shlex.split(command("--triton 24.08"))
     assert words[:13] == [

@@ -118,6 +118,7 @@ def test_the_locks_recipe_serves_with_no_old_engine(planned, cli):
     assert {engine.origins[name] for name in ("source", "precision", "calibration", "args")} == {"the lock"}
 
 
+@pytest.mark.usefixtures("typed_into_sh")
 def test_all_missing_shapes_are_asked_for_at_once(planned):
     inputs = [(name, *IMAGES[1:3], (-1, -1)) for name in ("ids", "mask")]
     write_onnx("net.onnx", [*inputs, LOGITS])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.locks import git
 from tests.support.plans import BATCHES, IMAGES, LOGITS, plan
 from tests.support.tools import (
     PLAN_CONFIG,
@@ -33,6 +34,8 @@ KEPT = Path("models/net/1/.kept/model.8.6.1.6.plan")
 GIT = shutil.which("git")
 OUTPUT = "next(word for word in sys.argv if word.startswith('--saveEngine=')).partition('=')[2]"
 BANNER = "if '--help' in sys.argv: print('&&&& RUNNING TensorRT.trtexec [TensorRT v100300]'); sys.exit()\n"
+# In a process of its own, Windows would not take its trtexec for a Linux target.
+BUILDER = ("--command", "trtexec --saveEngine={output}") if WINDOWS else ("--builder", "trtexec")
 HANG = (
     f"open({OUTPUT}, 'wb').write(b'half'); import os, time\n"
     "open('pid', 'w').write(str(os.getpid())); open('started', 'w')\n"
@@ -42,6 +45,11 @@ HANG = (
 
 def trtexec(new=NEW, before=""):
     return stand_in("trtexec", f"{BANNER}{before}open({OUTPUT}, 'wb').write({new!r})")
+
+
+def docker():
+    mounted = "sys.argv[sys.argv.index('-v') + 1].rpartition(':/output')[0]"
+    return stand_in("docker", f"open({OUTPUT}.replace('/output', {mounted}), 'wb').write({NEW!r})")
 
 
 def assert_untouched(*others):
@@ -114,7 +122,7 @@ def test_a_builder_that_runs_out_of_room(rebuild):
 @pytest.fixture
 def stuck_rebuild():
     trtexec(before=HANG)
-    command = [*TRTCHECK, "rebuild", *TARGET.split(), "--builder", "trtexec"]
+    command = [*TRTCHECK, "rebuild", *TARGET.split(), *BUILDER]
     with subprocess.Popen(command, env=process_environment(), stdout=subprocess.DEVNULL) as process:
         while not os.path.exists("started") and process.poll() is None:
             time.sleep(0.02)
@@ -142,7 +150,7 @@ def test_kill_9_and_the_run_after_it(stuck_rebuild, rebuild, check):
 
 
 def test_two_runs_at_once(stuck_rebuild):
-    second = run_process("rebuild", *TARGET.split(), "--builder", "trtexec")
+    second = run_process("rebuild", *TARGET.split(), *BUILDER)
     assert second.returncode == 1
     assert "Another trtcheck" in second.stdout
     assert ENGINE.read_bytes() == OLD
@@ -199,18 +207,25 @@ def test_a_mixed_fleet_gets_a_plan_for_each_gpu_in_every_version(rebuild, check)
     assert check(f"models {TARGET} --gpu T4").errors == []
 
 
+@pytest.mark.parametrize(("host", "status"), [("windows-x86_64", 0), ("linux-aarch64", 1)])
+def test_only_a_container_builds_for_linux_on_windows(rebuild, monkeypatch, host, status):
+    monkeypatch.setattr(choice, "local_platform", lambda: host)
+    native, _ = trtexec(), docker()
+    assert rebuild(TARGET).status == status
+    assert not os.path.exists(f"{native}.calls")
+
+
 def test_docker_gets_the_right_gpu_and_owner(rebuild, monkeypatch):
     gpus = (LocalGpu("Tesla T4", "7.5", 40, "GPU-0"), LocalGpu("A10", "8.6", 72, "GPU-1"))
     monkeypatch.setattr(choice, "find_devices", lambda: Devices(gpus))
-    mounted = "sys.argv[sys.argv.index('-v') + 1].rpartition(':/output')[0]"
-    docker = stand_in("docker", f"open({OUTPUT}.replace('/output', {mounted}), 'wb').write({NEW!r})")
+    program = docker()
     assert rebuild(TARGET).status == 0
-    assert calls_of(docker)[0][3:5] == ["--gpus", "device=GPU-1"]
-    assert WINDOWS or calls_of(docker)[0][5:7] == ["--user", f"{os.getuid()}:{os.getgid()}"]
+    assert calls_of(program)[0][3:5] == ["--gpus", "device=GPU-1"]
+    assert WINDOWS or calls_of(program)[0][5:7] == ["--user", f"{os.getuid()}:{os.getgid()}"]
     assert (
         "this machine has Tesla T4 (7.5) and A10 (8.6)" in rebuild("--triton 24.08 --gpu L4").findings()[0]["message"]
     )
-    assert len(calls_of(docker)) == 1
+    assert len(calls_of(program)) == 1
 
 
 def test_a_trtexec_of_another_version_is_refused_before_it_builds(rebuild):
@@ -354,8 +369,8 @@ def test_a_command_reads_the_old_engine(rebuild):
 def test_git_ignores_the_kept_engine_as_it_does_the_engine(rebuild, check, pattern):
     trtexec(), write({".gitignore": pattern})
     assert rebuild(TARGET).json["engines"][0]["kept"] == KEPT.as_posix()
-    subprocess.run([GIT, "init", "-q"], check=True)
-    new_files = subprocess.check_output([GIT, "ls-files", "--others", "--exclude-standard", "models"], text=True)
+    git("init")
+    new_files = git("ls-files", "--others", "--exclude-standard", "models")
     assert new_files.split() == ["models/net/config.pbtxt"]
     assert check(TARGET).verdicts == {ENGINE.as_posix(): "loads"}
 

@@ -6,7 +6,7 @@ import jsonschema
 import pytest
 
 from tests.support.plans import BATCHES, IMAGES, LOGITS, plan
-from tests.support.tools import PLAN_CONFIG, need_download, write
+from tests.support.tools import PLAN_CONFIG, file_name, need_download, write
 from trtcheck.render.page import Line, as_plain_text
 
 TARGET = ("--triton", "24.07", "--gpu", "L4")
@@ -20,7 +20,7 @@ def _a_failing_model():
 
 @pytest.mark.parametrize("form", ["text", "json", "sarif", "github", "gitlab"])
 def test_the_format_never_changes_the_status_and_users_text_stays_text(cli, form):
-    name = HOSTILE.replace("/", "")
+    name = file_name(HOSTILE)
     write(
         {
             f"{name}.plan": plan(plugins=[HOSTILE]),

@@ -4,6 +4,7 @@ import importlib.util
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,11 @@ WINDOWS = sys.platform == "win32"
 
 def windows_lacks(what):
     return pytest.mark.skipif(WINDOWS, reason=f"Windows lacks {what}")
+
+
+def file_name(text):
+    """The text without what this system allows in no file's name."""
+    return re.sub(r'[\x00-\x1f<>:"/\\|?*]' if WINDOWS else "/", "", text)
 
 
 def need(component, what):

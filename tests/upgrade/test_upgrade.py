@@ -5,7 +5,7 @@ import pytest
 from compat_matrix.tensorrt import pip_builds
 from tests.support.carriers import torch2trt, torchscript
 from tests.support.plans import plan
-from tests.support.tools import PLAN_CONFIG, write
+from tests.support.tools import PLAN_CONFIG, file_name, write
 from trtcheck.render.markdown import code, escaped
 from trtcheck.storage import local
 
@@ -113,10 +113,11 @@ def test_no_file_is_read_twice(upgrade, monkeypatch):
 
 @pytest.mark.parametrize("command", [("upgrade", "--to", "25.06"), ("check", "--triton", "25.06")])
 def test_markdown_sets_names_as_code(cli, command):
-    write({"<b>`x.plan": plan(), "trtcheck.toml": 'triton = "23.10"\n'})
+    name = file_name("<b>`x.plan")
+    write({name: plan(), "trtcheck.toml": 'triton = "23.10"\n'})
     run = cli(*command, "--format", "markdown")
     assert run.status == 1
-    assert " `` <b>`x.plan ``\n" in run.out
+    assert f" `` {name} ``\n" in run.out
 
 
 def test_escapes():

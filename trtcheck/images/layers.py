@@ -62,15 +62,17 @@ class LayerCache:
     def _open(self, name: str, stack: ExitStack) -> ByteSource | None:
         path = join(self._directory, name)
         try:
-            stored = stack.enter_context(open_file(path))
-            content = Slice(stored, 0, max(0, stored.size - _CHECKSUM_SIZE))
-            if (name, stored.size) not in self._intact:
-                checksum = hashlib.sha256()
-                for chunk in chain([name.encode()], _chunks(content)):
-                    checksum.update(chunk)
-                if checksum.digest() != stored.read(content.size, _CHECKSUM_SIZE):
-                    return None
-                self._intact.add((name, stored.size))
+            with ExitStack() as own:  # Windows would not let a damaged file be replaced while it is open
+                stored = own.enter_context(open_file(path))
+                content = Slice(stored, 0, max(0, stored.size - _CHECKSUM_SIZE))
+                if (name, stored.size) not in self._intact:
+                    checksum = hashlib.sha256()
+                    for chunk in chain([name.encode()], _chunks(content)):
+                        checksum.update(chunk)
+                    if checksum.digest() != stored.read(content.size, _CHECKSUM_SIZE):
+                        return None
+                    self._intact.add((name, stored.size))
+                stack.enter_context(own.pop_all())
         except OSError:
             return None
         with suppress(OSError):

@@ -199,7 +199,7 @@ def _login_in(path: Path | None, host: str, repository: str) -> Login | None:
 
     With no path, DOCKER_AUTH_CONFIG stands for the file.
     """
-    origin = printable(str(path)) if path else "DOCKER_AUTH_CONFIG"
+    origin = printable(path.as_posix()) if path else "DOCKER_AUTH_CONFIG"
     try:
         config = json.loads((path.read_bytes() if path else os.environ.get(origin, "")).strip() or "{}")
         helper = _entry(config.get("credHelpers"), host)

@@ -1,12 +1,14 @@
 """Putting a new engine in the place of the old, so that either is whole at every moment."""
 
 import glob
+import hashlib
 import itertools
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from trtcheck.formats.plan.facts import Plan
 from trtcheck.rebuild.process import BuildFailedError
@@ -64,18 +66,31 @@ def fingerprint(path: str) -> tuple[int, ...] | None:
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
+def _take_lock(directory: str, stack: ExitStack) -> None:
+    if sys.platform == "win32":  # which cannot lock a directory, so a temporary file stands for it
+        import msvcrt
+
+        name = hashlib.sha256(os.fsencode(os.path.normcase(os.path.realpath(directory)))).hexdigest()
+        descriptor = os.open(join(tempfile.gettempdir(), f"trtcheck-{name}"), os.O_CREAT | os.O_RDWR | os.O_TEMPORARY)
+        stack.callback(os.close, descriptor)
+        try:
+            msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
+        except PermissionError as error:
+            raise BlockingIOError from error
+    else:
+        import fcntl
+
+        descriptor = os.open(directory, os.O_RDONLY)
+        stack.callback(os.close, descriptor)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
 @contextmanager
 def locked(directory: str) -> Iterator[None]:
-    """The system frees the lock however the process ends. On Windows, `replace` noticing a change must do."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
-
-    descriptor = os.open(directory, os.O_RDONLY)
-    try:
+    """Keeps other runs out of a directory. The system frees the lock however the process ends."""
+    with ExitStack() as stack:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            _take_lock(directory, stack)
         except BlockingIOError as error:
             raise BuildFailedError(
                 "Another trtcheck is rebuilding in this directory.", "Wait for it to finish."
@@ -83,8 +98,6 @@ def locked(directory: str) -> Iterator[None]:
         except OSError:
             pass  # some network file systems have no locks
         yield
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager

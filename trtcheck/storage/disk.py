@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 
 from trtcheck.storage.local import LocalStore, read_small_file
 from trtcheck.storage.paths import absolute, join, normalized, path_key, within
-from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing
+from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing, link_loop
 
 MAX_LINKS = 40  # on the way to one file, as in Linux
 MAX_LINK_BYTES = 4096
@@ -116,7 +116,7 @@ class Disk:
                 return path
             path = normalized(link, os.pardir, self._links[link], key[len(link) :])
         if self._links:
-            raise OSError(errno.ELOOP, "Too many levels of symbolic links")
+            raise link_loop()
         return path
 
     def _on_disk(self, path: str) -> str:

@@ -72,3 +72,8 @@ class Store(Protocol):
 
     def real_path(self, path: str) -> str:
         """Gives the path with every link resolved."""
+
+
+def link_loop() -> OSError:
+    """The error for links that lead in a circle. Windows has no words for its number."""
+    return OSError(errno.ELOOP, "Too many levels of symbolic links")

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from trtcheck.storage import entries
 from trtcheck.storage.entries import TreeEntry
-from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing
+from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing, link_loop
 from trtcheck.storage.tar import ImageError, faults_of
 
 MAX_HOPS = 40  # as in Linux
@@ -243,7 +243,7 @@ class MergedView:
     def _existing(self, path: str) -> File | Link | Directory:
         parts, node = self._tree.resolve(path)
         if node is None:
-            raise _os_error(errno.ELOOP if parts is None else errno.ENOENT)
+            raise link_loop() if parts is None else _os_error(errno.ENOENT)
         return node
 
     def _content(self, path: str) -> tuple[LayerContent, File]:

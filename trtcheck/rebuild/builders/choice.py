@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from compat_matrix.features import lowest_capability_for
+from compat_matrix.runtimes import LINUX_X86, WINDOWS
 from compat_matrix.versions import parse_version
 from trtcheck.machine.gpus import LocalGpu, find_devices
 from trtcheck.machine.survey import local_platform
@@ -64,7 +65,8 @@ class BuilderChooser:
                     f"The matrix does not know the TensorRT of {build.job.runtime.name}, and no image is named.",
                     "Give the version that `trtcheck doctor` prints on the target with --tensorrt, or use --dry-run.",
                 )
-        if not build.recipe.command and not build.job.is_rtx:  # the one may build elsewhere, the other needs no GPU
+        if not build.recipe.command:  # which may build elsewhere
+            suited = suited if build.job.is_rtx else _for_platform(suited, build.job.environment.platform)
             build = replace(build, device=self._device(build))
         reasons = []
         for builder in suited:
@@ -81,9 +83,6 @@ class BuilderChooser:
 
         None where NVML sees no GPU: a Jetson or a remote Docker may still have one, and the result is verified.
         """
-        platform = build.job.environment.platform
-        if local_platform() != platform:
-            raise BlockedError(f"The target is {platform}, and this machine is not.", _ELSEWHERE)
         wanted = build.job.gpus[0].compute_capability
         any_ampere = build.recipe.hardware_compatibility == "ampere-plus"
         ampere = lowest_capability_for("ampere-plus")
@@ -92,9 +91,19 @@ class BuilderChooser:
             for gpu in self._gpus
             if gpu.compute_capability == wanted or (any_ampere and parse_version(gpu.compute_capability) >= ampere)
         ]
-        if self._gpus and not fitting:
+        if self._gpus and not fitting and not build.job.is_rtx:  # TensorRT-RTX needs no GPU to build
             has = listed(dict.fromkeys(f"{gpu.name} ({gpu.compute_capability})" for gpu in self._gpus))
             raise BlockedError(
                 f"The engine must be built on compute capability {wanted}; this machine has {has}.", _ELSEWHERE
             )
         return min(fitting, key=lambda gpu: gpu.multiprocessors or 0).uuid if fitting else None
+
+
+def _for_platform(builders: list[Builder], platform: str) -> list[Builder]:
+    """The builders that make a platform's engines on this machine. Containers on Windows are Linux."""
+    if local_platform() == platform:
+        return builders
+    containers: list[Builder] = [each for each in builders if isinstance(each, Container)]
+    if containers and (local_platform(), platform) == (WINDOWS, LINUX_X86):
+        return containers
+    raise BlockedError(f"The target is {platform}, and this machine is not.", _ELSEWHERE)
