@@ -15,6 +15,7 @@ from trtcheck.origin import Origin
 from trtcheck.storage.paths import (
     absolute,
     beside,
+    explicit,
     is_address,
     is_written_as_file,
     normalized,
@@ -153,8 +154,7 @@ class SettingsReader:
     def image(self, key: tuple[str, ...], value: Any) -> str:
         image = self.string(key, value)
         if is_written_as_file(image):
-            path = beside(self.path, image)
-            return path if os.path.isabs(path) else f"./{path}"
+            return explicit(beside(self.path, image))
         return relocated(image, lambda location: beside(self.path, location))
 
     def words(self, key: tuple[str, ...], value: Any) -> tuple[str, ...]:

@@ -12,7 +12,9 @@ import onnx
 import pytest
 
 from tests.support.tools import need_package, real_file, write
+from trtcheck.machine.gpus import Devices, LocalGpu
 from trtcheck.rebuild import comparison, comparison_child
+from trtcheck.rebuild.builders import choice
 from trtcheck.rebuild.comparison_child import Input, seeded_feed
 
 X = Input("x", np.dtype("float32"), [(1, 6), (3, 6), (5, 6)])
@@ -203,6 +205,19 @@ def test_a_crash_blocks_once_the_engine_has_loaded(cli, monkeypatch, old_plan, l
     run = cli("rebuild", "net.plan", *RTX.split())
     assert (Path("net.plan").read_bytes() != old_plan) == is_swapped
     assert ("not compared" if is_swapped else "The comparison was killed by signal 11") in run.out
+
+
+@pytest.mark.parametrize(
+    ("capability", "cause", "is_swapped"),
+    [("8.6", "Serialization assertion", False), ("7.5", "Serialization assertion", True), ("8.6", "OutOfMemory", True)],
+)
+def test_a_refusal_blocks_on_the_targets_own_gpu(cli, monkeypatch, old_plan, capability, cause, is_swapped):
+    refusal = {"outcome": "refused", "text": f"this machine cannot load the engine ({cause})."}
+    monkeypatch.setattr(comparison, "run_step", lambda command, build: (2, [f"result {json.dumps(refusal)}"]))
+    monkeypatch.setattr(choice, "find_devices", lambda: Devices((LocalGpu("GPU", capability, 72, "GPU-0"),)))
+    run = cli("rebuild", "net.plan", *RTX.split())
+    assert (run.status == 0, Path("net.plan").read_bytes() != old_plan) == (is_swapped, is_swapped)
+    assert cause in run.out
 
 
 @pytest.mark.usefixtures("old_plan")

@@ -144,8 +144,8 @@ def test_kill_9_and_the_run_after_it(stuck_rebuild, rebuild, check):
     stuck_rebuild.kill(), stuck_rebuild.wait()
     assert ENGINE.read_bytes() == OLD
     assert check("--triton 23.10 --gpu L4").findings() == []
-    trtexec()
-    assert rebuild(TARGET).status == 0
+    write({"new": NEW})  # the builder outlives the run, and Windows lets nobody replace it
+    assert rebuild(TARGET, "--command", "cp new {output}").status == 0
     assert sorted(os.listdir(ENGINE.parent)) == [".kept", "model.plan"]
 
 
@@ -340,6 +340,12 @@ def test_an_engine_that_a_command_moves_by_name_is_put_back(rebuild):
     assert_untouched()
 
 
+def test_an_engine_that_a_command_overwrites_by_name_is_kept(rebuild):
+    trtexec(before=f"open({str(ENGINE)!r}, 'r+b').write(b'lost')\n")
+    assert rebuild(f"models {TARGET}", "--command", "trtexec --saveEngine={output}").status == 1
+    assert KEPT.read_bytes() == OLD
+
+
 @windows_lacks("sh, mv and ln")
 def test_an_engine_that_a_command_replaces_by_name_is_kept(rebuild):
     write({"new": NEW})
@@ -373,6 +379,15 @@ def test_git_ignores_the_kept_engine_as_it_does_the_engine(rebuild, check, patte
     new_files = git("ls-files", "--others", "--exclude-standard", "models")
     assert new_files.split() == ["models/net/config.pbtxt"]
     assert check(TARGET).verdicts == {ENGINE.as_posix(): "loads"}
+
+
+@pytest.mark.skipif(GIT is None, reason="needs git")
+def test_git_ignores_a_kept_config(rebuild):
+    write({".gitignore": "*.plan\nconfig.pbtxt", str(ENGINE): NEW, "7.5": plan("10.3.0.26", "7.5")})
+    assert rebuild(f"models {TARGET} --gpu T4", "--command", "cp {gpu} {output}").status == 0
+    assert (KEPT.parent / "config.pbtxt").read_text() == PLAN_CONFIG
+    git("init")
+    assert git("ls-files", "--others", "--exclude-standard", "models") == ""
 
 
 def test_a_kept_file_beside_the_engine_stays_and_can_be_checked(rebuild, check):

@@ -151,3 +151,27 @@ def test_a_name_that_two_models_share_needs_the_weights(rebuild, ours, other, so
 def test_weights_in_16_bits_show_the_precision(planned, dtype, precision):
     write_engine(lambda values: values.astype(dtype).tobytes()), write_source("net.onnx", OURS)
     assert {each["name"]: each["value"] for each in planned()[0]["recipe"]}["precision"] == precision
+
+
+@pytest.mark.parametrize(
+    ("weights", "named", "status"), [(OTHERS, "", 1), (OTHERS, "--source net.onnx", 0), (OURS, "", 0)]
+)
+def test_a_plan_from_elsewhere_is_not_another_checkpoint_unless_that_is_named(rebuild, weights, named, status):
+    write_source("net.onnx", OTHERS)
+    old, new = (
+        Path(ENGINE).read_bytes(),
+        plan("10.3.0.26", "8.6", weights=b"".join(map(np.ndarray.tobytes, weights.values()))),
+    )
+    write({"../new.plan": new})
+    assert rebuild(f"models --triton 24.08 --gpu A10 --built ../new.plan {named}").status == status
+    assert Path(ENGINE).read_bytes() == (old if status else new)
+
+
+def test_a_sibling_project_is_neither_a_source_nor_a_rival(rebuild):
+    write({".git/": ""})
+    for project in "ab":
+        write({f"{project}/trtcheck.toml": "", f"{project}/models/own/config.pbtxt": PLAN_CONFIG})
+        write({f"{project}/models/own/1/model.plan": plan(), f"{project}/onnx/": ""})
+        write_onnx(f"{project}/onnx/own.onnx", [IMAGES, LOGITS])
+    (engine,) = rebuild(f"a {DRY_RUN}").json["engines"]
+    assert (engine["status"], engine["recipe"][0]["value"]) == ("planned", "a/onnx/own.onnx")

@@ -19,7 +19,7 @@ from trtcheck.formats.plan.facts import ABSENT, LFS_POINTER
 from trtcheck.formats.triton.repository import Model, read_model
 from trtcheck.lock import LOCK_FILE
 from trtcheck.rules.catalog import RULES, find_rule
-from trtcheck.settings import Settings, find_settings, load_settings
+from trtcheck.settings import FILE_NAME, Settings, find_settings, load_settings
 from trtcheck.storage.paths import (
     PathSet,
     absolute,
@@ -203,7 +203,19 @@ class Project:
     @cached_property
     def sources(self) -> PathSet:
         """The models from which an engine could be built."""
-        return _united(self.inventory.sources, self._around.sources)
+        around = [path for path in self._around.sources if not self.siblings.above(path)]
+        return _united(self.inventory.sources, around)
+
+    @cached_property
+    def siblings(self) -> PathSet:
+        """The other projects of the checkout: directories with settings or a lock, and none of the checked paths."""
+        marks = (path for path in self._around.settings_files if base_name(path) in (FILE_NAME, LOCK_FILE))
+        used = PathSet([*self.paths, self.lock_path, *filter(None, [self.settings.path])])
+        return PathSet(directory for directory in map(parent, marks) if not used.any_below(directory))
+
+    @cached_property
+    def own_models(self) -> PathSet:
+        return PathSet(path for path in self.models if not self.siblings.above(path))
 
     @cached_property
     def _checked(self) -> PathSet:

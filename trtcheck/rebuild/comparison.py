@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import sys
 from dataclasses import dataclass
 
@@ -72,12 +73,18 @@ def compare(build: Build, source: str, *, can_run: bool, inputs: str | None, tol
     # By its path, so that nothing in the working directory can stand in for a module.
     program = [sys.executable, join(os.path.dirname(__file__), f"{_CHILD}.py"), "--json"]
     status, lines = run_step([*program, *_arguments(build, build.output, source, inputs, limit)], build)
-    # The last result counts. Until the engine has loaded, it is that this machine cannot load it; then it is empty.
+    # The last result counts. Until both have loaded, it says what a crash would mean; then it is empty.
     results = [json.loads(line.removeprefix(_RESULT)) for line in lines if line.startswith(_RESULT + "{")]
     if not (results and results[-1]):
         raise step_failure("The comparison", status, [line for line in lines if not line.startswith(_RESULT)])
     outcome, text = results[-1]["outcome"], printable(results[-1]["text"])
-    if outcome == "not compared":
+    # A build has a device only where this machine has the target's GPU. Its memory may be another process's.
+    if outcome == "refused" and build.device and not re.search(r"(?i)out ?of ?memory", text):
+        raise BuildFailedError(
+            f"The new engine was discarded: {text.rstrip('.')}.",
+            details=["This machine has the target's TensorRT and GPU."],
+        )
+    if outcome in ("not compared", "refused"):
         return _not_compared(text, command)
     if outcome != "agrees":
         raise BuildFailedError(f"{text} The new engine was discarded.", _ADVICE.get(outcome))

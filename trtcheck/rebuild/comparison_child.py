@@ -101,10 +101,12 @@ class Engine:
             ctypes.CDLL(os.path.abspath(plugin), mode=ctypes.RTLD_GLOBAL)
         self._runtime = trt.Runtime(self._logger)
         self._runtime.engine_host_code_allowed = True  # a version-compatible plan carries its runtime
-        with open(path, "rb") as file, self._with_logged_cause():
+        refusal = _stopping("refused", "this machine cannot load the engine")
+        with open(path, "rb") as file, refusal, self._with_logged_cause():
             self._engine = self._runtime.deserialize_cuda_engine(file.read())
             if self._engine is None:
                 raise RuntimeError("TensorRT refused it")
+        with self._with_logged_cause():
             self._runner = backend.TrtRunner(self._engine)
             self._runner.activate()
         atexit.register(self._runner.deactivate)
@@ -313,9 +315,10 @@ class Comparison:
 def _compare(options: argparse.Namespace, if_it_crashes: Callable[[Result | None], None]) -> Result:
     given = read_inputs(options.inputs) if options.inputs else None
     os.environ.update(POLYGRAPHY_USE_TENSORRT_RTX=str(int(options.rtx)), POLYGRAPHY_AUTOINSTALL_DEPS="0")
-    if_it_crashes(Result("not compared", "loading the engine or the source crashed on this machine"))
-    with _stopping("not compared", "this machine cannot load the engine"):
+    if_it_crashes(Result("refused", "loading the engine crashed on this machine"))
+    with _stopping("not compared", "this machine cannot run the engine"):
         engine = Engine(options.engine, "tensorrt_rtx" if options.rtx else "tensorrt", options.plugin)
+    if_it_crashes(Result("not compared", "ONNX Runtime crashed as it loaded the source"))
     with _stopping("not compared", "ONNX Runtime cannot load the source"):
         source = Source(options.source)
     if_it_crashes(None)
@@ -342,9 +345,10 @@ def main(arguments: list[str]) -> int:
     except StopError as error:
         result = Result(*error.args)
     report(result)
+    status = {"agrees": 0, "not compared": 2, "refused": 2}.get(result.outcome, 1)
     if not options.json:
-        print(f"Not compared: {result.text}" if result.outcome == "not compared" else result.text)
-    return {"agrees": 0, "not compared": 2}.get(result.outcome, 1)
+        print(f"Not compared: {result.text}" if status == 2 else result.text)
+    return status
 
 
 if __name__ == "__main__":

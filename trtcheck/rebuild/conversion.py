@@ -19,7 +19,7 @@ from trtcheck.formats.onnx import OnnxError, OnnxOutline, read_outline
 from trtcheck.formats.plan.facts import Plan, Shape
 from trtcheck.rebuild.jobs import BlockedError, RebuildError
 from trtcheck.rules.removed import modelopt_arguments
-from trtcheck.storage.paths import join, normalized
+from trtcheck.storage.paths import base_name, normalized, parent
 from trtcheck.storage.stores import Storage
 from trtcheck.text import path_argument, printable
 
@@ -94,8 +94,7 @@ def _write_samples(conversion: Conversion, outline: OnnxOutline, path: Path) -> 
 
 
 def _hidden_beside(destination: str, suffix: str) -> str:
-    directory, name = os.path.split(destination)
-    return join(directory, f".{name}.{suffix}")
+    return f"{parent(destination)}/.{base_name(destination)}.{suffix}"
 
 
 def converted_path(destination: str) -> str:

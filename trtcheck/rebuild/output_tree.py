@@ -1,6 +1,5 @@
 """Where new engines go, and the edits to their configs."""
 
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -105,10 +104,8 @@ class ConfigEditor:
         path = self._path(job)
         exists = self._storage.exists(path)
         if path not in self._kept:
-            self._kept[path] = swap.kept_config_path(path) if exists and not self._tree.output else None
+            self._kept[path] = swap.keep_config(path, job.destination) if exists and not self._tree.output else None
         kept = self._kept[path]
-        if kept and not self._storage.exists(kept):
-            shutil.copyfile(path, kept)
         content = self._storage.read_bytes(path) if exists else f'platform: "{PLAN_PLATFORM}"\n'.encode()
         entry = {job.config_key: base_name(job.destination)}
         if filename_lines(entry)[0].encode() not in content:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from compat_matrix.gpus import Gpu
@@ -18,6 +19,7 @@ from trtcheck.checker.targets import find_targets
 from trtcheck.errors import TrtcheckError, reason
 from trtcheck.findings import Finding
 from trtcheck.formats.engines import read_engine
+from trtcheck.formats.plan.facts import Plan
 from trtcheck.rebuild import script, swap
 from trtcheck.rebuild.builders.base import Build, Builder
 from trtcheck.rebuild.builders.choice import BuilderChooser
@@ -40,13 +42,12 @@ from trtcheck.rebuild.output_tree import ConfigEditor, OutputTree
 from trtcheck.rebuild.process import BuildFailedError, run_builder
 from trtcheck.rebuild.recipe import BuildSettings, Recipe, write_recipe
 from trtcheck.rebuild.results import RebuildResult
-from trtcheck.rebuild.sources import wanted_interface
+from trtcheck.rebuild.sources import OtherModelError, wanted_interface
 from trtcheck.rebuild.verification import require_weights, verify
 from trtcheck.report import worst
 from trtcheck.rules.gpu import runs_on
 from trtcheck.settings import ModelSettings
 from trtcheck.storage.paths import base_name, join, parent, path_key, within
-from trtcheck.storage.stores import Storage
 from trtcheck.storage.writing import inherit_access
 from trtcheck.text import Shell, chained, local_shell, path_argument, shell_line
 
@@ -86,6 +87,14 @@ class Rebuild:
         self.recipes: dict[str, ModelSettings] = {}  # of what was built, by its path
         self._versioned: set[str] = set()  # the models that got their first version
 
+    @cached_property
+    def _built(self) -> Plan | None:
+        """The plan that was built elsewhere."""
+        path, storage = self._options.built, self._project.storage.real
+        if path and not storage.is_file(path):
+            raise TrtcheckError(f"--built names {path}, which is no file.")
+        return read_engine(path, storage).plan if path else None
+
     def results(self) -> Iterator[RebuildResult]:
         """Yields each result as it is finished."""
         blocked: set[tuple[str, tuple[str, ...]]] = set()
@@ -105,9 +114,7 @@ class Rebuild:
                 "No target says what to build for. Name one, as in --triton 24.08 --gpu A10, or --local."
             )
         self._tree.require_unused()
-        built = self._options.built
-        if built and not self._project.storage.real.is_file(built):
-            raise TrtcheckError(f"--built names {built}, which is no file.")
+        built = self._built
         groups = by_file(self._loads)
         if built:
             groups = _meant_for(built, groups)
@@ -128,7 +135,7 @@ class Rebuild:
             try:
                 jobs = list(jobs_for(group, siblings, force=self._options.force))
                 gpus = gpus_of(group) or jobs[0].gpus
-                yield from (self._run_job(job, gpus) for job in (self._fitting(built, jobs) if built else jobs))
+                yield from (self._run_job(job, gpus) for job in (_fitting(built, jobs) if built else jobs))
             except BlockedError as error:
                 yield RebuildResult(path, "blocked", verdict, findings=(_blocked(error, path),))
 
@@ -144,11 +151,6 @@ class Rebuild:
     def changed_paths(self) -> list[str]:
         """The models and loose engines that were rebuilt in place."""
         return [] if self._options.output else list(dict.fromkeys(self._changed))
-
-    def _fitting(self, built: str, jobs: Sequence[Job]) -> list[Job]:
-        """The job of a plan that was built elsewhere. If it fits none, the first one's check says why."""
-        plan = read_engine(built, self._project.storage.real).plan
-        return [next((job for job in jobs if runs_on(plan, job.gpus[0].compute_capability)), jobs[0])]
 
     def _run_job(self, job: Job, gpus: Sequence[Gpu]) -> RebuildResult:
         result = RebuildResult(job.load.slot.path, "blocked", job.evaluated.verdict)
@@ -183,7 +185,8 @@ class Rebuild:
         try:
             return write_recipe(job, settings, self._project, own_command=own_command, build=own_build)
         except BlockedError as error:
-            if not self._options.built:
+            built, storage = self._built, self._project.storage.real
+            if built is None or (isinstance(error, OtherModelError) and error.holds_for(built, storage)):
                 raise
             warning = f"How it was built is not known, so its weights were not checked. {error}"
             return Recipe(None, wanted_interface(job), reshaped=bool(settings.merged.shapes), warnings=(warning,))
@@ -274,8 +277,14 @@ class Rebuild:
             yield
 
 
-def _meant_for(built: str, groups: dict[str, list[EvaluatedLoad]]) -> dict[str, list[EvaluatedLoad]]:
+def _fitting(built: Plan, jobs: Sequence[Job]) -> list[Job]:
+    """The job of a plan that was built elsewhere. If it fits none, the first one's check says why."""
+    return [next((job for job in jobs if runs_on(built, job.gpus[0].compute_capability)), jobs[0])]
+
+
+def _meant_for(plan: Plan, groups: dict[str, list[EvaluatedLoad]]) -> dict[str, list[EvaluatedLoad]]:
     """The one engine that a plan from elsewhere replaces: the only one, or the one that it lies beside."""
+    built = plan.path
     others = {path: group for path, group in groups.items() if path_key(path) != path_key(built)}
     named = [path for path in others if path_key(built).startswith(f"{path_key(path)}.")]
     beside = [path for path in others if path_key(parent(path)) == path_key(parent(built))]
@@ -283,7 +292,6 @@ def _meant_for(built: str, groups: dict[str, list[EvaluatedLoad]]) -> dict[str, 
     # The plans of one version are one engine, for several GPUs.
     if not paths or len({parent(path) if others[path][0].load.slot.model else path for path in paths}) > 1:
         raise TrtcheckError(f"--built replaces one engine, and {len(others):,} were found. Name that one.")
-    plan = read_engine(built, Storage()).plan
     fitting = (path for path in paths for gpu in gpus_of(others[path]) if runs_on(plan, gpu.compute_capability))
     chosen = next(fitting, paths[0])
     return {chosen: others[chosen]}

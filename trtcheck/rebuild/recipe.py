@@ -35,7 +35,6 @@ from trtcheck.rebuild.sources import (
     Interface,
     Source,
     choose_source,
-    find_source,
     wanted_interface,
 )
 from trtcheck.rules.removed import option_conversion, removed_options
@@ -146,7 +145,7 @@ def _own_command(job: Job, wanted: Interface, settings: BuildSettings, project: 
     if chosen.source:
         source = Source(chosen.source.replace("{model}", job.name), "onnx", settings.origin("source"))
     elif any("{source}" in word for word in chosen.command):
-        source = find_source(job, wanted, list(project.sources), project.storage)
+        source = choose_source(job, wanted, None, "", project)
     ingredients = [Ingredient("source", source.path, source.origin)] if source else []
     ingredients.append(Ingredient("command", shell_line(chosen.command), settings.origin("command")))
     return Recipe(
@@ -156,6 +155,7 @@ def _own_command(job: Job, wanted: Interface, settings: BuildSettings, project: 
         command=chosen.command,
         reshaped=bool(chosen.shapes),
         ingredients=tuple(ingredients),
+        warnings=source.warnings if source else (),
         settings=chosen._replace(source=source.path if source else None),
     )
 

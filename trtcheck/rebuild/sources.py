@@ -15,7 +15,7 @@ from trtcheck.formats.onnx import OnnxError, OnnxOutline, OnnxTensor, read_outli
 from trtcheck.formats.plan.facts import Plan, Shape, Tensor
 from trtcheck.formats.plan.recognise import recognise
 from trtcheck.formats.triton.config import enum_name, shape_of
-from trtcheck.formats.weights import WeightsMatch, WeightsSearch
+from trtcheck.formats.weights import WeightsMatch, WeightsSearch, find_weights
 from trtcheck.rebuild.jobs import BlockedError, Job
 from trtcheck.rules.files import describe_kind
 from trtcheck.storage.paths import PathSet, base_name, join, parent, path_key, within
@@ -104,6 +104,18 @@ class Source:
     first_input: str = ""
     agrees: bool | None = None  # whether the old plan has its weights
     halved_to: str | None = None  # the 16-bit type in which it has them
+
+
+class OtherModelError(BlockedError):
+    """The sources that were found are not the model that the old engine was built from."""
+
+    def __init__(self, sources: Sequence[Source], cause: str, fix: Fix | str) -> None:
+        super().__init__(cause, fix)
+        self.sources = sources
+
+    def holds_for(self, plan: Plan, storage: Storage) -> bool:
+        """Whether a plan was built from one of them."""
+        return any(each.outline and find_weights(each.path, plan, storage).agrees for each in self.sources)
 
 
 def read_source(path: str, origin: str, storage: Storage) -> Source:
@@ -265,7 +277,8 @@ def _with_weights(source: Source, match: WeightsMatch) -> Source:
 
 
 def _other_weights(sources: Sequence[Source]) -> BlockedError:
-    return BlockedError(
+    return OtherModelError(
+        sources,
         f"The old engine has other weights than {listed(printable(source.path) for source in sources)}.",
         "Name the model that it was built from with --source. To serve these weights instead, name their file.",
     )
@@ -370,7 +383,7 @@ def _refuse_shared(source: Source, job: Job, project: Project) -> None:
         rival = "a later version of this model"
     elif job.model and within(source.path, job.model.path):
         return
-    elif _name_counts(project.models, plans, project.sources, project.storage)[_family(job.name)] > 1:
+    elif _name_counts(project.own_models, plans, project.sources, project.storage)[_family(job.name)] > 1:
         rival = "another model of the same name"
     else:
         return
@@ -407,7 +420,7 @@ def choose_source(job: Job, wanted: Interface, named: str | None, origin: str, p
             source = replace(source, warnings=(*source.warnings, changed))
         else:
             fix = Fix("To serve the new model, name it with --source.").otherwise("restore the file")
-            raise BlockedError(changed, fix)
+            raise OtherModelError([source], changed, fix)
     if not source.weights:
         source = _with_weights(source, _weigh([checked(source, wanted)], job, storage)[source.path])
     if named and origin not in _USERS_OWN and source.agrees is False:

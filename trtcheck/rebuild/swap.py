@@ -1,5 +1,6 @@
 """Putting a new engine in the place of the old, so that either is whole at every moment."""
 
+import filecmp
 import glob
 import hashlib
 import itertools
@@ -13,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from trtcheck.formats.plan.facts import Plan
 from trtcheck.rebuild.process import BuildFailedError
 from trtcheck.storage.paths import absolute, join, parent, slashed
-from trtcheck.storage.writing import flush_to_disk
+from trtcheck.storage.writing import flush_to_disk, inherit_access
 
 # Triton opens one name in a version directory and ignores everything else, so both kinds lie there safely.
 KEPT, BUILDING = ".kept", ".building"
@@ -41,8 +42,12 @@ def _free_name(stem: str, suffix: str) -> str:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def kept_config_path(config: str) -> str:
-    return _free_name(config, KEPT)
+def keep_config(config: str, engine: str) -> str:
+    """Copies a config to where an engine is kept, which Triton and git both ignore. Returns the copy's path."""
+    stem, extension = os.path.splitext(os.path.basename(config))
+    kept = _free_name(join(parent(engine), KEPT, stem), extension)
+    _copy_aside(config, kept)
+    return kept
 
 
 def kept_path(destination: str, old: Plan) -> str:
@@ -125,31 +130,39 @@ def keep(path: str, kept: str) -> None:
             os.replace(partial, kept)
 
 
-def _keep_aside(path: str, kept: str) -> None:
+def _make_kept_directory(kept: str) -> None:
     os.makedirs(parent(kept), exist_ok=True)
     with suppress(FileExistsError), open(join(parent(kept), ".gitignore"), "x") as file:
         file.write("*\n")  # a pattern may name the engine's whole path
-    keep(path, kept)
+
+
+def _copy_aside(path: str, kept: str) -> None:
+    _make_kept_directory(kept)
+    with scratch_file(kept) as partial:
+        shutil.copy2(path, partial)
+        inherit_access(path, partial)
+        os.replace(partial, kept)
 
 
 def replace(new: str, destination: str, kept: str | None) -> None:
     flush_to_disk(new)
     if kept:
-        _keep_aside(destination, kept)
+        _make_kept_directory(kept)
+        keep(destination, kept)
     os.replace(new, destination)
 
 
 @contextmanager
 def guarded(old: Plan) -> Iterator[None]:
-    """Put the old engine back if the block moves or deletes it, and keep it if the block replaces it."""
+    """Puts the old engine back if the block moves or deletes it, and keeps it if the block changes it."""
     kept, before = kept_path(old.path, old), fingerprint(old.path)
-    _keep_aside(old.path, kept)
+    _copy_aside(old.path, kept)  # a hard link would be overwritten along with the engine
     try:
         yield
     finally:
-        if not os.path.lexists(old.path):
+        if not os.path.exists(old.path):
             os.replace(kept, old.path)
-        elif fingerprint(old.path) == before:
+        elif fingerprint(old.path) == before and filecmp.cmp(old.path, kept):
             os.remove(kept)
         if os.listdir(parent(kept)) == [".gitignore"]:
             shutil.rmtree(parent(kept))

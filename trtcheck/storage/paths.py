@@ -85,12 +85,17 @@ def slashed(path: str) -> str:
 def join(directory: str, *names: str) -> str:
     if is_address(directory):
         return posixpath.join(directory, *names)
-    return slashed(os.path.join(*names) if directory == "." else os.path.join(directory, *names))
+    return slashed(os.path.join(*names) if directory == "." and names else os.path.join(directory, *names))
 
 
 def normalized(*parts: str) -> str:
     """Joins the parts of a path on a disk, and takes out each `.` and `..`."""
     return slashed(os.path.normpath(os.path.join(*parts)))
+
+
+def explicit(path: str) -> str:
+    """Starts a relative path with ./, so that it is not taken for a bare name."""
+    return slashed(os.path.join(".", path))
 
 
 def absolute(path: str) -> str:

@@ -15,7 +15,7 @@ from trtcheck.rebuild.earlier_builds import HARDWARE_LEVELS
 from trtcheck.rebuild.jobs import Job, is_for_jetson
 from trtcheck.rebuild.precision import STRONGLY_TYPED, TRTEXEC_ALGORITHM, quantized_to
 from trtcheck.rebuild.profiles import joined
-from trtcheck.storage.paths import join
+from trtcheck.storage.paths import explicit
 
 # Before 8.4 the default is too small for most layers.
 WORKSPACE_MIB = 4096
@@ -108,7 +108,7 @@ def trtexec_flags(build: Build, place: Callable[[str], str] = str) -> list[str]:
     plain_loading = "--staticPlugins" if trtexec_has(job.version, "--staticPlugins") else "--plugins"
     loading = ("--dynamicPlugins", "--setPluginsToSerialize") if recipe.embeds_plugins else (plain_loading,)
     # A bare file name would be looked for on the library path.
-    flags += [f"{flag}={join('.', place(plugin))}" for plugin in recipe.plugins for flag in loading]
+    flags += [f"{flag}={explicit(place(plugin))}" for plugin in recipe.plugins for flag in loading]
     if not trtexec_has(job.version, "--memPoolSize") and not any(w.startswith("--workspace=") for w in recipe.args):
         flags.append(f"--workspace={WORKSPACE_MIB}")
     skip_timing = "--skipInference" if trtexec_has(job.version, "--skipInference") else "--buildOnly"
