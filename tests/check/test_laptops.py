@@ -136,3 +136,37 @@ def test_the_api_closes_an_archive(monkeypatch):
     for descriptor in opened:
         with pytest.raises(OSError, match=r"(?i)descriptor|handle"):
             os.fstat(descriptor)
+
+
+@pytest.mark.parametrize(
+    ("version", "more", "verdict"),
+    [
+        ("8.5.2.2", "", "unknown"),
+        ("8.4.1.5", "", "fails"),
+        ("8.5.2.2", "--gpu Orin", "loads"),
+        ("8.5.2.2", "--gpu T4", "fails"),
+    ],
+)
+def test_deepstream_alone_may_mean_the_jetson_that_built_the_engine(check, version, more, verdict):
+    write_plan("a.engine", version, "8.7", integrated=True, multiprocessors=16)
+    assert check(f"--deepstream 6.3 {more}").verdict == verdict
+
+
+@pytest.mark.parametrize(("ending", "warnings"), [("\r", ["config-invalid"]), ("\r\n", []), ("\r\r\n", [])])
+def test_a_comment_that_carriage_returns_do_not_end(check, ending, warnings):
+    write_plan("models/m/1/model.plan")
+    write({"models/m/config.pbtxt": f"# A model\n{PLAN_CONFIG}".replace("\n", ending)})
+    assert check(TARGET).warnings == warnings
+
+
+def test_a_build_script_with_a_nul_byte_is_listed_as_skipped(check):
+    write_plan("a.engine")
+    write({"build.py": "import tensorrt as trt\n\0\n"})
+    assert [(each["path"], each["line"]) for each in check(TARGET).json["skipped"]] == [("build.py", 2)]
+
+
+@pytest.mark.parametrize(("path", "error"), [("scripts", IsADirectoryError), ("scripts/*.mk", FileNotFoundError)])
+def test_what_is_no_file_gives_the_same_error_on_every_system(path, error):
+    write({"scripts/": ""})
+    with pytest.raises(error):
+        Storage().read_text(path)

@@ -202,3 +202,15 @@ def test_an_unserved_engine_repeats_no_fault_of_the_target(check):
     write({**MODEL, "models/m/2/model.plan": plan()})
     run = check("models --triton 23.10 --gpu L4", "--triton-args=--no-such-option")
     assert [finding["severity"] for finding in run.findings("config-invalid")] == ["error"]
+
+
+@pytest.mark.parametrize(("mounted", "images"), [("./models", ["23.10"]), ("../a/models", ["23.10", "24.08"])])
+def test_a_sibling_projects_server_counts_only_if_it_may_serve_this_one(check, mounted, images):
+    for project, release, mount in (("a", "23.10", "./models"), ("b", "24.08", mounted)):
+        server = f"image: nvcr.io/nvidia/tritonserver:{release}-py3, volumes: ['{mount}:/models']"
+        command = "command: tritonserver --model-repository=/models"
+        files = {"trtcheck.toml": 'gpus = ["L4"]', "compose.yaml": f"services: {{{project}: {{{server}, {command}}}}}"}
+        write({**files, "models/m/config.pbtxt": PLAN_CONFIG, "models/m/1/model.plan": plan()}, project)
+    write({".git/": ""})
+    assert [each["container"] for each in check("a --show-targets").json["targets"]] == images
+    assert check("a").verdict == ("loads" if len(images) == 1 else "fails")

@@ -120,6 +120,12 @@ def test_markdown_sets_names_as_code(cli, command):
     assert f" `` {name} ``\n" in run.out
 
 
+def test_the_last_line_does_not_hide_an_error_that_the_move_leaves(cli):
+    write({ENGINE: plan("10.3.0.26")})
+    run = cli("upgrade", "--triton", "23.10", "--gpu", "L4", "--to", "23.11")
+    assert run.out.endswith("; 1 error with or without the move\n")
+
+
 def test_escapes():
     assert escaped("[a](b) <i> *c*") == r"\[a\](b) \<i\> \*c\*"
     assert escaped("ask @team") == "ask `@team`"

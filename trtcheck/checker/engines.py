@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from compat_matrix.frameworks import ULTRALYTICS
+from compat_matrix.runtimes import LINUX_ARM
 from trtcheck.checker.placement import Placement
 from trtcheck.checker.programs import Programs
 from trtcheck.checker.project import Project
 from trtcheck.checker.search import Search, is_past_a_limit
+from trtcheck.errors import TrtcheckError
 from trtcheck.findings import Fix
 from trtcheck.formats.carriers.member import ONNX_RUNTIME, Wrapper
 from trtcheck.formats.carriers.named_files import named_file
@@ -19,6 +22,8 @@ from trtcheck.rules.load import DeclaredLibrary, Libraries, Load, Slot
 from trtcheck.rules.support import builder_refusal
 from trtcheck.storage.paths import Location, PathSet, is_address, parent
 from trtcheck.targets.environment import Environment, PluginPath, deployment_of, server_of
+from trtcheck.targets.hardware import platform_is_open
+from trtcheck.targets.resolve import resolve
 from trtcheck.text import path_argument
 
 MAX_LIBRARIES = 200
@@ -213,10 +218,13 @@ def _installs_ultralytics(path: str, environment: Environment | None, project: P
 
 
 def _narrowed(load: Load) -> Environment | None:
-    """The target as this engine meets it: the image that it needs, and only the GPUs that open its file."""
+    """The target as this engine meets it: the image or build that it needs, and only the GPUs that open its file."""
     environment = load.environment
     if environment and load.is_llm:
         environment = environment.for_llm()
+    if environment and environment.target.deepstream and platform_is_open(environment.target) and load.plan.is_for_arm:
+        with suppress(TrtcheckError):  # not every release has a build for Jetson
+            environment = environment._replace(runtime=resolve(environment.target._replace(platform=LINUX_ARM)).runtime)
     if environment and load.slot.gpus:
         environment = environment._replace(gpus=load.slot.gpus)
     return environment

@@ -56,7 +56,12 @@ def _find_containers(named: Sequence[str], project: Project) -> Discovery:
         found = discover.discover(
             paths, project.root, project.storage, platform_of(project), readmes=readmes, needs_targets=not is_named
         )
-        return found._replace(mentions=tuple(each for each in found.mentions if project.owns(each.path)))
+        mentions = (each for each in found.mentions if project.owns(each.path))
+        return found._replace(
+            targets=tuple(each for each in found.targets if not _is_a_siblings(each, project)),
+            skipped=tuple(each for each in found.skipped if not project.siblings.above(each.path)),
+            mentions=tuple(each for each in mentions if not project.siblings.above(each.path)),
+        )
     texts = {}
     for path in named:
         try:
@@ -100,6 +105,13 @@ def _concerns(target: Target, project: Project) -> bool:
         return not project.nested.above(file)
     own = (host for host in hosts if not project.nested.above(host))
     return any(within(host, path) or within(path, host) for host in own for path in project.paths)
+
+
+def _is_a_siblings(target: Target, project: Project) -> bool:
+    """Whether it is another project's container, and mounts only that project's models and files."""
+    hosts = [mount.host for mount in target.effective_deployment.mounts if mount.host]
+    is_apart = all(map(project.siblings.above, (target.found_at.file, *hosts)))
+    return is_apart and any(map(project.models.any_below, hosts))
 
 
 def _has_own_library(environment: Environment, discovery: Discovery) -> bool:

@@ -76,6 +76,9 @@ def discover(
                 found.add_unknown(UnreadableError(path, reason(error).lower()))
             continue
         if "\0" in text:
+            if (is_likely and SUGGESTS_A_SERVER.search(text)) or (path.endswith(".py") and _mentions_tensorrt(text)):
+                origin = Origin(path, text.count("\n", 0, text.index("\0")) + 1)
+                found.project.left_out.append(LeftOut(origin, "It cannot be read: it has a NUL byte.", ""))
             continue
         try:
             found.read(path, text, _reader_for(path, text))

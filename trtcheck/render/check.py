@@ -50,9 +50,13 @@ def _runtime_and_gpus(target: TargetSummary) -> str:
 
 
 def _is_platform_assumed(target: TargetSummary) -> bool:
-    """A TensorRT alone exists for every platform. An image, a JetPack or an Arm machine's GPU tells which it is."""
+    """TensorRT and DeepStream exist for several platforms. An image, a JetPack or an Arm machine's GPU tells which."""
     is_bare = target.product and not target.image and (target.runtime or "").startswith(PRODUCT_NAMES[target.product])
-    return bool(is_bare) and "platform" not in target.origins and target.platform != LINUX_ARM
+    return (
+        bool(is_bare or ("deepstream" in target.origins and not target.gpus))
+        and "platform" not in target.origins
+        and target.platform != LINUX_ARM
+    )
 
 
 def _describe(target: TargetSummary) -> str:

@@ -300,13 +300,17 @@ def remarks(result: UpgradeResult) -> Iterator[str]:
         yield "No build was found. Whatever makes the engines must move to the new TensorRT too."
     if result.builds.held_against:
         yield f"No target was moved, so the builds and Python files are held against {result.builds.held_against}."
-    standing = [*(finding for upgrade in result.upgrades for finding in upgrade.standing), *result.builds.standing]
+    standing = _standing(result)
     errors = [finding for finding in standing if finding.severity == "error"]
     doubts = [finding for finding in standing if finding.severity != "error"]
     for noun, findings in (("error", errors), ("unknown", doubts)):
         if findings:
             rules = short_list(sorted({finding.rule.id for finding in findings}))
             yield f"With or without the move: {counted(len(findings), noun)} ({rules}). Run `trtcheck check` to see."
+
+
+def _standing(result: UpgradeResult) -> list[Finding]:
+    return [*(finding for upgrade in result.upgrades for finding in upgrade.standing), *result.builds.standing]
 
 
 def summary(result: UpgradeResult) -> str:
@@ -329,6 +333,8 @@ def summary(result: UpgradeResult) -> str:
         parts.append(counted(errors, "other error" if parts else "error"))
     if not parts:
         parts.append("Nothing is known to break" if result.is_uncertain else "The move breaks nothing")
+        if standing := sum(each.severity == "error" for each in _standing(result)):
+            parts.append(f"{counted(standing, 'error')} with or without the move")
     if ignored := result.builds.ignored + sum(upgrade.ignored for upgrade in upgrades):
         parts.append(f"{counted(ignored, 'finding')} ignored")
     if skipped := sum(not isinstance(each, Idle) for each in result.skipped):

@@ -204,7 +204,7 @@ def _supplier(load: Load) -> Supplier | None:
         return "deepstream" if load.slot.nvinfer else "jetpack" if load.plan.integrated_gpu else "pip"
     target, deployment = load.environment.target, load.environment.deployment
     family = parse_reference(target.image or "").family
-    if load.slot.nvinfer or target.deepstream or family == "deepstream":
+    if (load.slot.nvinfer and not target.jetpack) or target.deepstream or family == "deepstream":
         return "deepstream"
     is_jetson = any(gpu.market == "jetson" for gpu in load.environment.gpus)
     if is_jetson or target.jetpack or family in ("jetpack", "l4t-tensorrt") or load.plan.integrated_gpu:

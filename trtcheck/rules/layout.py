@@ -133,7 +133,8 @@ def _no_version(model: Model, *, has_directories: bool) -> Finding:
         message = "Even an ensemble needs a version directory."
         fix = Fix("Create the directory 1, with a file such as .gitkeep in it, because git drops empty directories.")
         return REPOSITORY_LAYOUT.error(message, fix, details=[skips], absent=absent, **where)
-    message, fix = "It has no version directory.", Fix("Put the model into a directory named 1.")
+    advice = "Build or fetch the model" if absent else "Put the model"
+    message, fix = "It has no version directory.", Fix(f"{advice} into a directory named 1.")
     return REPOSITORY_LAYOUT.error(message, fix, details=[skips], absent=absent, missing_file=missing, **where)
 
 

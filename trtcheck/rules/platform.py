@@ -25,9 +25,9 @@ def check_platform(load: Load) -> Iterator[Finding]:
     plan, target = load.plan, load.environment.platform
     if plan.product != TENSORRT:
         return
-    if platform_is_open(load.environment.target) and (plan.platform == LINUX_ARM or plan.integrated_gpu):
+    if platform_is_open(load.environment.target) and plan.is_for_arm:
         yield PLATFORM_MISMATCH.unknown(
-            f"Built for {LINUX_ARM}; the target's image exists for that and for {LINUX_X86}, and it names neither.",
+            f"Built for {LINUX_ARM}; the target exists for that and for {LINUX_X86}, and it names neither.",
             "Name the platform with --platform, or the GPU with --gpu.",
             engine_platform=plan.platform,
         )

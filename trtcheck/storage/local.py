@@ -13,6 +13,7 @@ from trtcheck.storage.source import ByteSource, EntryKind, Fingerprint, Listing
 
 # Without O_NONBLOCK, opening a named pipe waits for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_A_DIRECTORY = "It is a directory"
 _APPLE_DOUBLE = b"\x00\x05\x16\x07"
 
 
@@ -35,13 +36,25 @@ class _LocalFile:
         return data
 
 
+def _descriptor(path: str) -> int:
+    """Opens a file. Windows' errors for a directory and for a name that it forbids become those of Linux."""
+    try:
+        return os.open(path, _OPEN_FLAGS)
+    except OSError as error:
+        if error.errno == errno.EINVAL:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from error
+        if error.errno == errno.EACCES and os.path.isdir(path):
+            raise IsADirectoryError(errno.EISDIR, _A_DIRECTORY) from error
+        raise
+
+
 @contextmanager
 def open_file(path: str) -> Iterator[ByteSource]:
-    descriptor = os.open(path, _OPEN_FLAGS)
+    descriptor = _descriptor(path)
     try:
         status = os.fstat(descriptor)
         if stat.S_ISDIR(status.st_mode):
-            raise IsADirectoryError(errno.EISDIR, "It is a directory")
+            raise IsADirectoryError(errno.EISDIR, _A_DIRECTORY)
         if not stat.S_ISREG(status.st_mode):
             raise OSError(errno.EINVAL, "It is a pipe, a socket or a device, not a file")
         yield _LocalFile(descriptor, status.st_size)

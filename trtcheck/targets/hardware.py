@@ -52,8 +52,9 @@ def host_jetpack(target: Target) -> Runtime | None:
 
 
 def platform_is_open(target: Target) -> bool:
-    """The image is published for x86-64 and for Jetson, and nothing says which is pulled."""
-    return _tag_says(target, "multiarch") and not (target.platform or target.gpus or target.measured or target.jetpack)
+    """The image or the release is published for x86-64 and for Jetson, and nothing says which is meant."""
+    is_for_both = target.deepstream is not None or _tag_says(target, "multiarch")
+    return is_for_both and not (target.platform or target.gpus or target.measured or target.jetpack)
 
 
 def on_hardware(runtime: Runtime, target: Target, gpus: Sequence[Gpu]) -> Runtime:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from compat_matrix.features import tensorrt_has
-from compat_matrix.runtimes import PRODUCT_NAMES, TENSORRT, TENSORRT_RTX
+from compat_matrix.runtimes import LINUX_ARM, PRODUCT_NAMES, TENSORRT, TENSORRT_RTX
 from compat_matrix.versions import Version, parse_version
 
 ENGINE = "engine"
@@ -109,6 +109,10 @@ class Plan(NamedTuple):
     @property
     def builder(self) -> str:
         return f"{PRODUCT_NAMES[self.product or TENSORRT]} {self.tensorrt or 'of an unknown version'}"
+
+    @property
+    def is_for_arm(self) -> bool:
+        return self.platform == LINUX_ARM or bool(self.integrated_gpu)
 
     @property
     def is_sound_engine(self) -> bool:

@@ -67,6 +67,10 @@ def lexemes(text: str) -> Iterator[Lexeme]:
             yield Lexeme(match[0], line, match.start())
 
 
+def comments(text: str) -> Iterator[str]:
+    return (match[0] for match in re.finditer(_LEXEME, text) if match[0][0] == "#")
+
+
 def outline(text: str) -> Field:
     """The fields of a config that parses. Each element of a list is a field of its own."""
     stack, lists = [Field("", 1, [])], [False]

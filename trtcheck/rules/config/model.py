@@ -7,7 +7,7 @@ from typing import Any
 from compat_matrix.triton import config_fields_after, has_feature
 from trtcheck.findings import Finding, Fix
 from trtcheck.formats.triton.completion import profile_index
-from trtcheck.formats.triton.config import FILL_IN, enum_name
+from trtcheck.formats.triton.config import FILL_IN, Config, comments, enum_name
 from trtcheck.formats.triton.llm import awaits_engines, lacks_engines
 from trtcheck.formats.triton.repository import CONFIG_FILE, Model, parameter
 from trtcheck.formats.triton.templates import template_file, unfilled_config
@@ -38,6 +38,7 @@ def check_config(model: Model, server: Server) -> Iterator[Finding]:
     faults = list(backend_faults(model, server))
     if model.config:
         yield from _newer_fields(model, server.release)
+        yield from _swallowed_lines(model.config)
         faults += _general_faults(model, model.config.message, server)
         faults += scheduling_faults(model, model.config.message)
         faults += _instance_faults(model, model.config.message, server.release)
@@ -51,6 +52,13 @@ def check_config(model: Model, server: Server) -> Iterator[Finding]:
         message = "It has no config.pbtxt, and the target does not auto-complete one."
         faults.append(Fault((), message, fix, missing_file=join(model.path, CONFIG_FILE)))
     yield from (fault.as_finding(CONFIG_INVALID, model) for fault in faults)
+
+
+def _swallowed_lines(config: Config) -> Iterator[Finding]:
+    """Only a line feed ends a comment, whatever an editor shows."""
+    if "\r" in config.text and any(re.search(r"\r[ \t]*[^\s#]", comment) for comment in comments(config.text)):
+        message = "Its lines end in carriage returns alone, so Triton takes everything after a # for one comment."
+        yield CONFIG_INVALID.warning(message, "Save it with LF or CRLF line ends.", path=config.path, line=1)
 
 
 def completion_faults(model: Model, config: Any, *, is_final: bool) -> Iterator[Fault]:
