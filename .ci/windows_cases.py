@@ -43,9 +43,7 @@ def serve():
 def judge():
     conformance = runpy.run_path("../shared/conformance")["main"]
     names, turn = conformance.__globals__, threading.Lock()
-    start_afresh, wording = names["start"], names["wording"]
-    # Text for people has the system's own slashes. JSON is compared as it is.
-    names["wording"] = lambda case, text: wording(case, text.replace("\\", "/"))
+    start_afresh = names["start"]
     command = [os.environ["WINDOWS_PYTHON"], f"Z:{os.path.abspath(__file__)}", "--serve"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from compat_matrix.runtimes import stack_release
-from tests.support.tools import write
+from tests.support.tools import need_program, write
 from trtcheck.images.installs import Installs, Linker
 from trtcheck.text import chained, shell_line, shell_variable, typed_words
 
@@ -38,6 +38,25 @@ def test_cmd_moves_and_copies(tmp_path, cmd):
     ]
     subprocess.run(chained(lines, "cmd"), shell=True, cwd=tmp_path, capture_output=True, stdin=subprocess.DEVNULL)
     assert (tmp_path / "c").read_text() == "old"
+
+
+def in_powershell(line):
+    variables = {**os.environ, "POWERSHELL_TELEMETRY_OPTOUT": "1", "POWERSHELL_UPDATECHECK": "Off"}
+    return subprocess.run([need_program("pwsh"), "-NoProfile", "-Command", line], env=variables, capture_output=True)
+
+
+def test_powershell_hands_each_word_over_whole():
+    words = [*WORDS, "a==1", "-a.b", "--a=b,c", "a`b", "@a", "a;b", "a\nb", "\u201ca\u201d", "##[a]", "#a", "{a}"]
+    write({"show.py": "import json, sys; print(json.dumps(sys.argv[1:]))"})
+    assert json.loads(in_powershell(shell_line([sys.executable, "show.py", *words], "powershell")).stdout) == words
+
+
+def test_powershell_moves_and_copies_until_a_step_fails():
+    write({"a [b]/old": "old", "a [b]/new": "new"})
+    steps = [["mv", "a [b]/old", "a [b]/new"], ["cp", "a [b]/new", "c"], ["mv", "absent", "d"], ["cp", "c", "e"]]
+    in_powershell(chained([shell_line(step, "powershell") for step in steps], "powershell"))
+    assert sorted(os.listdir()) == ["a [b]", "c"]
+    assert Path("c").read_text() == "old"
 
 
 def test_powershell_forms():

@@ -2,7 +2,6 @@
 
 import doctest
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import manual
-from tests.support.tools import ROOT, process_environment, write
+from tests.support.tools import ROOT, need_program, process_environment, write
 from trtcheck.cli.app import COMMANDS
 from trtcheck.settings import ModelSettings, Settings
 from trtcheck.targets.target import OPTION_FIELDS
@@ -72,14 +71,14 @@ def test_the_first_check_passes_and_the_bump_fails():
     assert not list(Path("demo").rglob("*.plan"))
 
 
-@pytest.mark.skipif(not shutil.which("pwsh"), reason="needs PowerShell")
 def test_the_powershell_form_does_the_same():
     _, *commands = blocks("powershell")[0].splitlines()
     script = ["function trtcheck { & $env:PYTHON -m trtcheck @args }", *commands, "exit $LASTEXITCODE"]
     environment = process_environment(
         PYTHON=sys.executable, POWERSHELL_TELEMETRY_OPTOUT="1", POWERSHELL_UPDATECHECK="Off"
     )
-    bump = subprocess.run(["pwsh", "-NoProfile", "-Command", "\n".join(script)], env=environment, capture_output=True)
+    command = [need_program("pwsh"), "-NoProfile", "-Command", "\n".join(script)]
+    bump = subprocess.run(command, env=environment, capture_output=True)
     assert bump.returncode == 1
     assert b"error[builder-mismatch] demo/build.sh" in bump.stdout
 

@@ -73,12 +73,12 @@ def test_an_absent_image_is_kept_until_it_is_pruned(cli):
 
 
 def test_the_entry_has_no_secret_and_no_path_of_this_machine(cli):
-    project(f"oci:{Path.cwd()}/app:v1")
+    project(f"oci:{Path.cwd().as_posix()}/app:v1")
     secrets = ["--cache-config", "redis,password=s3cr3t", "--http-restricted-api=health:admin=s3cr3t"]
     server_image("app", cmd=[*SERVE, *secrets])
     lock(cli)
     assert "s3cr3t" not in LOCK.read_text()
-    assert str(Path.cwd()) not in LOCK.read_text()
+    assert Path.cwd().as_posix() not in LOCK.read_text()
 
 
 def test_a_plugin_in_the_image_is_locked_with_it(cli, check):

@@ -2,7 +2,7 @@
 
 import shlex
 import shutil
-import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,22 +10,23 @@ import pytest
 from tests.support.builds import write_onnx
 from tests.support.locks import ENGINE, LOCK, MODEL, NEWER, enter_clone, git, lock
 from tests.support.plans import IMAGES, LOGITS, plan
-from tests.support.tools import PLAN_CONFIG, TRTCHECK, process_environment, write
+from tests.support.tools import PLAN_CONFIG, run_process, write
 
 NEW = plan("10.3.0.26")
+COPY = "import shutil, sys; shutil.copyfile('../new.plan', sys.argv[1])"
 
 
 @pytest.fixture(autouse=True)
 def _locked_checkout(cli):
     git("init")
-    write({**MODEL, ".gitignore": "*.plan\n*.kept", "../new.plan": NEW})
+    write({**MODEL, ".gitignore": "*.plan\n*.kept", "../new.plan": NEW, "../copy.py": COPY})
     write_onnx("m.onnx", [IMAGES, LOGITS])
     lock(cli)
 
 
 @pytest.fixture
 def rebuild(cli):
-    return lambda options: cli("rebuild", *options.split(), "--command", "cp ../new.plan {output}")
+    return lambda options: cli("rebuild", *options.split(), "--command", f"'{sys.executable}' ../copy.py {{output}}")
 
 
 def ignore_the_repository(cli):
@@ -71,14 +72,9 @@ def test_a_dry_run_from_an_entry_has_the_files_recipe_and_can_be_pasted(cli):
     assert from_entry["recipe"] == from_file["recipe"]
     build, swap = from_entry["commands"]
     assert build.replace("/model.plan", "/1/model.plan") == from_file["commands"][0]
-    built = shlex.split(swap)[4]
-    swap = swap.replace("trtcheck", shlex.join(TRTCHECK), 1)
-    subprocess.run(
-        f"cp ../new.plan {built} && {swap}",
-        env=process_environment(),
-        shell=True,
-        check=True,
-    )
+    _, *words = shlex.split(swap)
+    shutil.copyfile("../new.plan", words[3])
+    assert run_process(*words).returncode == 0
     assert Path(ENGINE).read_bytes() == NEW
 
 

@@ -10,7 +10,7 @@ import pytest
 from tests.support.builds import write_onnx
 from tests.support.locks import ENGINE, FITS, LOCK, MODEL, NEWER, commit, enter_clone, git, lock, statuses
 from tests.support.plans import IMAGES, LOGITS, plan
-from tests.support.tools import SHARED, need, write
+from tests.support.tools import SHARED, need, windows_lacks, write
 from trtcheck.checker.project import Request, open_project
 from trtcheck.lock import comparison
 from trtcheck.lock.update import refresh_entries
@@ -81,6 +81,7 @@ def test_a_retrained_source_is_noticed_and_locking_does_not_hide_it(cli, check, 
     assert is_stale(check)
 
 
+@windows_lacks("a file's time of change, which git's index is held against")
 def test_git_spares_the_hash_and_past_the_limit_the_report_says_so(check, monkeypatch):
     monkeypatch.setattr(comparison, "MAX_HASHED_BYTES", 1 << 20)
     record()

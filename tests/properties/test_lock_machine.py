@@ -51,8 +51,8 @@ class Team(RuleBasedStateMachine):
 
     @initialize()
     def start(self):
-        self.before, self.top = os.getcwd(), tempfile.mkdtemp()
-        os.chdir(self.top)
+        self.before, self.top = os.getcwd(), tempfile.TemporaryDirectory()
+        os.chdir(self.top.name)
         git("init", "work")
         os.chdir("work")
         write({".gitignore": "*.plan\n", "models/keep/config.pbtxt": PLAN_CONFIG})
@@ -63,7 +63,7 @@ class Team(RuleBasedStateMachine):
     def teardown(self):
         if hasattr(self, "top"):
             os.chdir(self.before)
-            shutil.rmtree(self.top)
+            self.top.cleanup()
 
     def forget(self, is_gone):
         self.locked = {key: content for key, content in self.locked.items() if not is_gone(key)}

@@ -73,7 +73,7 @@ def test_any_name_survives_a_config(name):
 @quickly
 @given(st.lists(st.text(st.characters(min_codepoint=32, max_codepoint=126, exclude_characters="$")), max_size=5))
 def test_quoted_words_are_split_as_a_shell_splits_them(words):
-    line = shell_line(["run", *words])
+    line = shell_line(["run", *words], "sh")
     assert [word.text for word in next(Shell({}).run(line)).words] == shlex.split(line) == ["run", *words]
 
 

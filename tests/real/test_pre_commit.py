@@ -31,6 +31,7 @@ def install():
 @pytest.fixture(scope="module")
 def hook(tmp_path_factory):
     """The repository that publishes it. The tests share it, so that pre-commit installs it only once."""
+    need_program("pre-commit")
     directory = tmp_path_factory.mktemp("hook")
     for name in ("trtcheck", "compat_matrix"):
         shutil.copytree(ROOT / name, directory / name, ignore=shutil.ignore_patterns("__pycache__"))

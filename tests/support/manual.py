@@ -114,7 +114,7 @@ def _table(header, rows):
 
 
 def _rules():
-    index = _table(["Rule", "Meaning"], [[f"[`{rule.id}`](#{rule.id})", rule.summary] for rule in RULES.values()])
+    index = ", ".join(f"[`{rule.id}`](#{rule.id})" for rule in RULES.values())
     sections = [f"## {rule.id}\n\n{rule.summary} {rule.why}\n\n**Fix.** {rule.remedy}" for rule in RULES.values()]
     return "\n\n".join([index, *sections])
 

@@ -1,6 +1,5 @@
 """Dockerfiles, scripts and Makefiles, and which of their containers are servers."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -76,7 +75,7 @@ def test_a_final_test_stage_does_not_hide_the_server(project):
 def test_models_are_followed_through_a_stage(project, first):
     text = f"FROM alpine AS files\n{first}\nFROM {NEW}\nCOPY --from=files /src/models /models"
     (target,) = targets(project, {"Dockerfile": text, "models/m/config.pbtxt": ""})
-    assert target.deployment.host_path("/models/m", project.storage) == os.path.join("models", "m")
+    assert target.deployment.host_path("/models/m", project.storage) == "models/m"
 
 
 @pytest.mark.parametrize(
