@@ -258,7 +258,7 @@ def monorepo(_):
 def large_dockerfile(_):
     commands = []
     for size in (4_000_000, 400_000):
-        steps = "".join(f"RUN echo step {number:07} >> /var/log/build.log\n" for number in range(size // 44))
+        steps = "".join(f"RUN touch step{number:07} >> /var/log/build.log\n" for number in range(size // 44))
         dockerfile = DOCKERFILE.replace("COPY", f"{steps}COPY")
         write({"models/m/config.pbtxt": CONFIG, "models/m/1/model.plan": plan(), "Dockerfile": dockerfile}, f"d{size}")
         commands.append([TRTCHECK, f"d{size}", "--gpu", "L4"])

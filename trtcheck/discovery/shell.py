@@ -365,8 +365,8 @@ class Shell:
         if number in self._calls:  # the outer call has read its commands
             return _Outcome(self.state, self.state)
         self._uncalled.pop(id(text.source) + definition.start_byte, None)
-        if _ONLY_PRINTS.fullmatch(text.source, definition.children[-1].start_byte, definition.end_byte):
-            return _Outcome(self.state, None)  # most calls of a large script are of these
+        if self._only_prints(number):
+            return _Outcome(self.state, None)
         outer = self._text
         if text.source is not outer.source:
             self._text = text._replace(first_line=self._line(caller), is_called=True)
@@ -454,6 +454,9 @@ class Shell:
             return _Outcome(self.state, self.state if "$(" in self._source(node) or "`" in self._source(node) else None)
         if words[0].text == "test":
             return (yield from self._test(node))
+        function = self.state.get(f"{words[0].text}()")
+        if self._only_prints(int(function)) if isinstance(function, str) else words[0].text == "echo" and not function:
+            words = words[:1]  # most commands of a large script are these, and their words decide nothing
         before = self.state
         ways = each_way(before, partial(self._invocation, words))
         outcomes = []
@@ -469,6 +472,10 @@ class Shell:
             outcome = (yield from self._execute(command, node)) if expanded else _Outcome(before, None)
             outcomes.append([{**state, **own} if state is not None and own else state for state in outcome])
         return _Outcome(*(self._merged(node, *states) for states in zip(*outcomes, strict=True)))
+
+    def _only_prints(self, function: int) -> bool:
+        definition, text = self._bodies[function]
+        return bool(_ONLY_PRINTS.fullmatch(text.source, definition.children[-1].start_byte, definition.end_byte))
 
     def _invocation(self, words: list[Word], variables: Texts) -> tuple[tuple[Word, ...], str | None]:
         return self._expanded(words, variables), variables.get("PWD")

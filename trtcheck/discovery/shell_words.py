@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from trtcheck.discovery.values import GAP
@@ -33,6 +34,7 @@ MAX_SUBSTITUTION_DEPTH = 8
 
 _MAX_FOLLOWED_COMMAND_LENGTH = 400
 _OWN_PATH = dict.fromkeys(("0", "BASH_SOURCE"), f"{SCRIPT_DIRECTORY}/itself")
+_NAMES_ITSELF = re.compile(r"\$\{?(0|BASH_SOURCE)")
 _PLAIN_WORD = re.compile(r"[\w./:,=+-]+")
 _WHOLE_ARRAY = re.compile(r'"?\$(?:\{(\w+)\[[@*]\]\}|\{?(@)\}?)"?')
 # No other file's text is put into a word, because it may be a secret.
@@ -51,6 +53,7 @@ _INSIDE = {
     ")": re.compile(rf"""\\.|'[^']*'|(?<=\s)#[^\n]*|{_HEREDOC}|["`()]""", re.DOTALL),
 }
 _CLOSING = {'"': '"', "`": "`", "$(": ")", "(": ")", "${": "}"}
+_ESCAPE = re.compile(r'\\([\\"$`])|\\\n')
 _ESCAPED_DOLLAR = "\1"
 
 ReadFile = Callable[[str], str]
@@ -130,6 +133,12 @@ def pieces(text: str, position: int = 0) -> Iterator[str]:
         position = end
 
 
+@lru_cache(maxsize=4096)
+def _pieces_of(word: str) -> tuple[str, ...]:
+    """A word in a function or a loop is expanded many times."""
+    return tuple(pieces(word))
+
+
 def substitutions(piece: str) -> Iterator[tuple[int, int]]:
     """The span of each outermost `$(...)` and pair of backticks."""
     position = 0
@@ -163,8 +172,7 @@ class Expansion:
     """Substitutes variables, and the output of the commands that only work out a path or read a version."""
 
     def __init__(self, variables: Mapping[str, str], read: ReadFile | None = None, depth: int = 0) -> None:
-        self._variables = ChainMap(variables, _OWN_PATH)  # type: ignore[arg-type]
-        self._read, self._depth = read, depth
+        self._variables, self._read, self._depth = variables, read, depth
 
     def words(self, word: str, *, split: bool = True) -> list[str]:
         """Expands a word, and removes its quotes. An unquoted variable can hold several words, or none."""
@@ -173,14 +181,20 @@ class Expansion:
         if array := _WHOLE_ARRAY.fullmatch(word):
             word = f"${{{array[1] or array[2]}}}"
         words, was_quoted = [""], False
-        for piece in pieces(word):
+        variables = self._variables
+        if _NAMES_ITSELF.search(word):
+            variables = ChainMap(variables, _OWN_PATH)  # type: ignore[arg-type]
+        for piece in _pieces_of(word):
             was_quoted |= piece[0] in "'\""
             if piece[0] in "'\\":
                 words[-1] += piece[1:].removesuffix("'") if piece[0] == "'" else piece[1]
                 continue
-            text = self._with_outputs(piece[1:].removesuffix('"') if piece[0] == '"' else piece)
-            text = re.sub(r'\\([\\"$`])|\\\n', lambda found: (found[1] or "").replace("$", _ESCAPED_DOLLAR), text)
-            text = substitute(text, self._variables).replace(_ESCAPED_DOLLAR, "$")
+            text = piece[1:].removesuffix('"') if piece[0] == '"' else piece
+            if _SUBSTITUTION.search(text):
+                text = _ESCAPE.sub(
+                    lambda found: (found[1] or "").replace("$", _ESCAPED_DOLLAR), self._with_outputs(text)
+                )
+            text = substitute(text, variables).replace(_ESCAPED_DOLLAR, "$")
             first, *others = re.split(r"\s+", text) if split and piece[0] != '"' else [text]
             words[-1] += first
             words += others
@@ -208,7 +222,7 @@ class Expansion:
                 outputs.append(self._printed(words, directory))
         if len(outputs) == 1 and is_resolved(outputs[0]):
             return outputs[0]
-        if "dirname" in command and re.search(r"\$\{?(0|BASH_SOURCE)", command):
+        if "dirname" in command and _NAMES_ITSELF.search(command):
             return SCRIPT_DIRECTORY + "/.." * (command.count("/..") + command.count("dirname") - 1)
         return GAP
 

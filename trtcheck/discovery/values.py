@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import takewhile
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 MAX_CANDIDATES = 8  # with more, a value is unknown
 MAX_TRIALS = 64  # of the combinations of branches that are tried to find them
@@ -26,12 +26,20 @@ class Branch:
         self.line, self.arms = line, arms
 
 
-class OneOf(NamedTuple):
-    """A value for each way that a branch can go."""
+class OneOf:
+    """A value for each way that a branch can go. What takes a walk of the whole tree is worked out once."""
 
-    branch: Branch
-    arms: tuple["Value", ...]
-    size: int
+    def __init__(self, branch: Branch, arms: Sequence["Value"]) -> None:
+        self.branch, self.arms = branch, tuple(arms)
+        self.size: int = sum(arm.size if isinstance(arm, OneOf) else 1 for arm in arms)
+        self.candidates: list[str | Unknown | None] = list({each: None for arm in arms for each in candidates(arm)})
+        self._hash = hash((branch, self.arms))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, OneOf) and (self.branch, self.arms) == (other.branch, other.arms)
 
 
 Value = str | Unknown | OneOf | None  # None is a variable that is not set
@@ -39,9 +47,7 @@ Choices = Mapping[Branch, Sequence[int]]  # the arms that are still possible
 
 
 def candidates(value: Value) -> list[str | Unknown | None]:
-    if not isinstance(value, OneOf):
-        return [value]
-    return list(dict.fromkeys(each for arm in value.arms for each in candidates(arm)))
+    return value.candidates if isinstance(value, OneOf) else [value]
 
 
 def one_of(name: str, branch: Branch, arms: Sequence[Value]) -> Value:
@@ -51,13 +57,13 @@ def one_of(name: str, branch: Branch, arms: Sequence[Value]) -> Value:
         return defaults[0]
     if all(arm == arms[0] for arm in arms):
         return arms[0]
-    value = OneOf(branch, tuple(arms), sum(arm.size if isinstance(arm, OneOf) else 1 for arm in arms))
+    value = OneOf(branch, arms)
     distinct = candidates(value)
     if len(distinct) > MAX_CANDIDATES:
         return undecided(name, value)
     # A large tree is slow to search. Without it, only the link to other variables is lost.
     if value.size > MAX_TRIALS:
-        return OneOf(Branch(branch.line, len(distinct)), tuple(distinct), len(distinct))
+        return OneOf(Branch(branch.line, len(distinct)), distinct)
     return value
 
 
@@ -88,13 +94,17 @@ class Texts(Mapping[str, str]):
         self.unknowns: list[Unknown] = []
 
     def __getitem__(self, name: str) -> str:
-        value = self.value(name)
-        if value is None:
+        text: str | None = self.get(name)
+        if text is None:
             raise KeyError(name)
-        if isinstance(value, str):
-            return value
-        self.unknowns.append(value)
-        return value.text
+        return text
+
+    def get(self, name: str, default: Any = None) -> Any:
+        value = self.value(name)
+        if isinstance(value, Unknown):
+            self.unknowns.append(value)
+            return value.text
+        return default if value is None else value
 
     def value(self, name: str) -> str | Unknown | None:
         value = self._values.get(name)
