@@ -31,3 +31,10 @@ def test_a_plain_call_gives_its_image_and_repository(targets, form, encoding):
 def test_anything_else_is_unknown(targets, form):
     [target] = targets(*UNKNOWN_WINDOWS_SCRIPTS[form])
     assert target.effective_deployment.unknown_runtime
+
+
+@pytest.mark.parametrize("form", ["backticks", "carets"])
+def test_a_space_after_a_lines_continuation_is_named(targets, form):
+    name, text = WINDOWS_SCRIPTS[form]
+    found = targets(name, text.replace("\r\n", " \r\n"))
+    assert any("a space follows" in each.deployment.unknown_runtime for each in found)

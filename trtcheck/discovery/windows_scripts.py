@@ -22,6 +22,7 @@ _DOCKER = re.compile(r"(?i)(?:.*[\\/])?(docker|podman|nerdctl)(?:\.exe)?")
 _HIDDEN_CALL = re.compile(r"(?i)\b(?:docker|podman|nerdctl)\b(?![-/\\]|\.(?!exe)\w)|^(?:iex|invoke-expression)\b")
 _PRINTER = re.compile(r"(?i)echo\b|(title|throw|where|where\.exe|get-command|write-\w+)$")
 _NOT_PLAIN = "only plain calls of docker are read in PowerShell and batch files"
+_SPACE_AT_THE_END = "a space follows the ` or ^ that should continue the line"
 _CHANGES_DIRECTORY = ("cd", "chdir", "pushd", "sl", "set-location", "push-location")
 
 _POWERSHELL_TOKEN = re.compile(
@@ -190,6 +191,8 @@ def _calls(script: Script, text: str, syntax: _PowerShell | _Batch) -> Iterator[
         if len(written) > MAX_VALUE_LENGTH or len(variables) > MAX_VARIABLES:
             script.unread = script.unread or (line, "a command is too long, or there are too many variables")
             continue
+        if re.search(r"(?<![`^])[`^][ \t]$", statement.words[-1].text):
+            script.unread = script.unread or (statement.words[-1].line, _SPACE_AT_THE_END)
         if syntax.includes.match(written):  # another script may set anything
             variables, environment = {name: variables[name] for name in ("pwd", "psscriptroot")}, {}
         for found in syntax.sets.finditer(written):
