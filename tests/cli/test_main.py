@@ -139,6 +139,12 @@ def test_a_bare_repository_loads_no_parser_but_that_of_its_configs():
     assert {"json", "yaml", "tomli", "packaging", "pathspec", "webencodings", "zipfile"}.isdisjoint(loaded)
 
 
+@pytest.mark.parametrize("arguments", [("models", "--triton", "23.10"), ("inspect", "models/m/1/model.plan")])
+def test_plans_alone_load_no_reader_of_deployments_scripts_or_images(arguments):
+    readers = ("discovery.service", "discovery.pins", "formats.python", "images")
+    assert {f"trtcheck.{name}" for name in readers}.isdisjoint(modules_loaded_by(*arguments))
+
+
 def test_the_readmes_example_loads_no_heavy_module():
     loaded = modules_loaded_by(EXAMPLE)
     assert "google.protobuf" in loaded

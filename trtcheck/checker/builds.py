@@ -6,7 +6,6 @@ from typing import NamedTuple
 from compat_matrix.runtimes import Runtime
 from trtcheck.checker.project import Project
 from trtcheck.checker.scope import platform_of
-from trtcheck.discovery.pins.packages import directories_above, pin_files_in
 from trtcheck.discovery.results import Discovery, FoundBuild, PythonProgram
 from trtcheck.errors import TrtcheckError
 from trtcheck.formats.build_calls import PYTHON_TOOLS
@@ -127,6 +126,8 @@ class _Places:
         return found[0] if len({each.library_version for each in found}) == 1 else None
 
     def nearest_pin(self, file: str) -> Target | None:
+        from trtcheck.discovery.pins.packages import directories_above  # many projects have no build
+
         for directory in directories_above(file, self._project.root):
             if directory not in self._pins:
                 self._pins[directory] = self._pinned_in(directory)
@@ -135,6 +136,8 @@ class _Places:
         return None
 
     def _pinned_in(self, directory: str) -> Target | None:
+        from trtcheck.discovery.pins.packages import pin_files_in
+
         project = self._project
         files = [file for file in pin_files_in(directory, project.storage) if not project.settings.excludes(file.path)]
         if not files:

@@ -367,7 +367,7 @@ class Search:
     def _sifted(self, directory: str, names: Iterable[str]) -> Iterator[str]:
         """The names of the files that may matter."""
         sieve, start = self._sieve, join(directory, "")
-        may_hold_values, is_locked = sieve.may_hold_values(directory), self.storage is not self.storage.real
+        is_locked = self.storage is not self.storage.real
         for name in names:
             path, extension = start + name, extension_of(name)
             if (
@@ -375,7 +375,7 @@ class Search:
                 or (not self._has_deployment_name and is_deployment_name(name))  # one shows that this is a project
                 or self.excludes(path)
                 or (is_locked and self.storage.recorded(path))
-                or not sieve.passes_over(path, name, extension, may_hold_values=may_hold_values)
+                or not sieve.passes_over(path, name, extension)
             ):
                 yield name
             else:

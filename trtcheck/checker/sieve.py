@@ -1,11 +1,12 @@
 """Passing over a large project's source files with one read of each."""
 
+import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from trtcheck.discovery import helm
 from trtcheck.discovery.file_names import NEVER_A_PLAN, may_name_an_image
 from trtcheck.formats.plan.recognise import PLAN_MAGICS
 from trtcheck.storage.local import read_small_file
@@ -37,18 +38,13 @@ class Sieve:
         code, manifests = _finder(_WORDS), _finder((*_WORDS, *_MANIFEST_WORDS))
         self._words = dict.fromkeys(_CODE, code) | dict.fromkeys(("json", *_YAML), manifests)
 
-    @staticmethod
-    def may_hold_values(directory: str) -> bool:
-        """Whether any YAML file in it may change a chart's values."""
-        return helm.handles(join(directory, "a.yaml"), "")
-
-    def passes_over(self, path: str, name: str, extension: str, *, may_hold_values: bool) -> bool:
+    def passes_over(self, path: str, name: str, extension: str) -> bool:
         words = self._words.get(extension)
         if (words is None and extension not in _UNREAD) or _TELLING_NAME.search(name.lower()):
             return False
         if words is None:
             return True
-        if may_hold_values and extension in _YAML:
+        if extension in _YAML and _may_hold_values(os.path.dirname(path)):
             return False
         data = read_small_file(path, MAX_SIFTED_BYTES)
         if not data or b"\0" in data or b"FROM " in data or b"ARG " in data:  # UTF-16, or a Dockerfile by its content
@@ -56,6 +52,14 @@ class Sieve:
         if extension not in NEVER_A_PLAN and (data.startswith(PLAN_MAGICS) or not _TEXT_START.fullmatch(data, 0, 256)):
             return False
         return not words.find_matches_as_indexes(data.lower())
+
+
+@lru_cache(maxsize=1)
+def _may_hold_values(directory: str) -> bool:
+    """Whether any YAML file in it may change a chart's values."""
+    from trtcheck.discovery import helm  # a data set has no YAML
+
+    return helm.handles(join(directory, "a.yaml"), "")
 
 
 def _finder(words: Iterable[str]) -> BytesAhoCorasick:

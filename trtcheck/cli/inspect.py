@@ -12,10 +12,9 @@ from trtcheck.cli.images import ImageBudget, budget_in_bytes, storage_with_progr
 from trtcheck.errors import TrtcheckError
 from trtcheck.formats.contents import FileContents, may_carry_plans, read_contents
 from trtcheck.formats.engines import Engine
-from trtcheck.formats.image import ImageFacts
+from trtcheck.formats.image import ImageContents, ImageFacts
 from trtcheck.formats.libraries.elf import read_library_file
 from trtcheck.formats.plan.facts import UNREADABLE
-from trtcheck.images.measurement import ImageContents, contents_of
 from trtcheck.render.inspect import Inspected, file_page, image_page, inspect_document
 from trtcheck.render.page import Line, Page
 from trtcheck.rules.containers import ContainerFinder
@@ -81,11 +80,11 @@ def _is_for_python(path: str, storage: Storage) -> bool:
 
 
 def _read_image(address: str, platform: str | None, storage: Storage) -> tuple[str, ImageFacts, ImageContents]:
-    from trtcheck.images.measurement import measure_image  # most runs have no image
+    from trtcheck.images.measurement import contents_of, measure_image  # most runs have no image
 
     facts, view = measure_image(storage.images.open(address, platform))
     storage.images.mount(address, view)
     contents = contents_of(facts, view)
     models = [path for path in view.paths() if may_carry_plans(path) and view.kind(path) == "file"]
     carriers = [path for path in models if read_contents(address + path, storage).carried]
-    return address, facts, replace(contents, plans=tuple(sorted({*contents.plans, *carriers})))
+    return address, facts, contents._replace(plans=tuple(sorted({*contents.plans, *carriers})))

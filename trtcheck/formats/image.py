@@ -52,3 +52,18 @@ class ImageFacts(NamedTuple):
     doubts: tuple[str, ...] = ()
     origins: Mapping[str, str] = {}  # by field: the file or the variable that gave it
     missing_libraries: tuple[str, ...] = ()  # in the lock: those that a target's plugins need, and the image lacks
+
+
+class ImageRepository(NamedTuple):
+    """A model repository that the image's command names."""
+
+    path: str
+    models: tuple[str, ...] | None  # None if the layers that were read do not hold it
+
+
+class ImageContents(NamedTuple):
+    """What an image's layers hold for its server. Paths are those inside the image."""
+
+    repositories: tuple[ImageRepository, ...]
+    plans: tuple[str, ...]
+    libraries: tuple[str, ...]

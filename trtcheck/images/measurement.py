@@ -3,10 +3,9 @@
 import posixpath
 import re
 import shlex
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from trtcheck.formats.image import ImageFacts, OtherCopy, Stack
+from trtcheck.formats.image import ImageContents, ImageFacts, ImageRepository, OtherCopy, Stack
 from trtcheck.formats.triton.arguments import parse_arguments
 from trtcheck.images.evidence import (
     BACKEND_DIRECTORY,
@@ -36,23 +35,6 @@ if TYPE_CHECKING:
 _PLAN_SUFFIXES = (".plan", ".engine", ".trt")
 
 SERVER, PYTHON = "tritonserver", "python"
-
-
-@dataclass(frozen=True)
-class ImageRepository:
-    """A model repository that the image's command names."""
-
-    path: str
-    models: tuple[str, ...] | None  # None if the layers that were read do not hold it
-
-
-@dataclass(frozen=True)
-class ImageContents:
-    """What an image's layers hold for its server. Paths are those inside the image."""
-
-    repositories: tuple[ImageRepository, ...]
-    plans: tuple[str, ...]
-    libraries: tuple[str, ...]
 
 
 def contents_of(facts: ImageFacts, view: "MergedView") -> ImageContents:

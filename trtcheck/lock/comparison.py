@@ -187,6 +187,8 @@ class LockedFiles:
         absent = [path for path in versions if not self._storage.exists(path)]
         if not (config or absent) or not self._storage.is_directory(model.path):
             return model
+        if len(absent) == len(model.listing.directories):  # as in a clone: no directory is here, and so no plan
+            return model
         real = read_model(model.path, self._storage, config_name)
         hidden = _plan_files(real) - _plan_files(model)
         if not hidden:

@@ -9,11 +9,10 @@ from compat_matrix.runtimes import PRODUCT_NAMES, TENSORRT
 from compat_matrix.versions import dotted
 from trtcheck.formats.carriers.member import Wrapper
 from trtcheck.formats.engines import Engine
-from trtcheck.formats.image import ImageFacts, OtherCopy
+from trtcheck.formats.image import ImageContents, ImageFacts, ImageRepository, OtherCopy
 from trtcheck.formats.libraries.facts import Library, apparent_plugins
 from trtcheck.formats.plan.envelope import LEAN_RUNTIME
 from trtcheck.formats.plan.facts import ABSENT, ENGINE, UNREADABLE, Plan, Plugin, Profile, Range, Shape, Tensor
-from trtcheck.images.measurement import ImageContents, ImageRepository
 from trtcheck.render.page import Line, Page, fields, table
 from trtcheck.rules.containers import Fit, image_variant
 from trtcheck.rules.files import describe_kind

@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Collection, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from compat_matrix.removals import (
     NOT_NEEDED,
@@ -16,9 +16,11 @@ from compat_matrix.runtimes import TENSORRT, Runtime
 from compat_matrix.versions import Version, dotted
 from trtcheck.findings import Finding, Fix, Rule
 from trtcheck.formats.build_calls import BuildCall
-from trtcheck.formats.python import NameUse
 from trtcheck.origin import Origin
 from trtcheck.text import listed, printable
+
+if TYPE_CHECKING:
+    from trtcheck.formats.python import NameUse
 
 API_REMOVED = Rule(
     "api-removed",
@@ -155,7 +157,7 @@ def option_conversion(options: Sequence[RemovedOption], source: str | None) -> F
     return conversion({each.lifetime.precision for each in options}, source, cache)
 
 
-def check_names(path: str, uses: Sequence[NameUse], runtime: Runtime) -> Iterator[Finding]:
+def check_names(path: str, uses: Sequence["NameUse"], runtime: Runtime) -> Iterator[Finding]:
     """Warns of each removed name of the Python API, at its first line."""
     lines: dict[str, list[int]] = {}
     for use in sorted(set(uses), key=lambda use: (use.line, use.name)):

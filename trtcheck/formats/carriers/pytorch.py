@@ -6,6 +6,8 @@ import zipfile
 from collections import deque
 from collections.abc import Iterator
 
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
 from trtcheck.formats.carriers import torch_tensorrt
 from trtcheck.formats.carriers.member import (
     TORCH2TRT,
@@ -30,6 +32,7 @@ _LEGACY_PICKLES = 4  # the magic, a version, the system, and then the object
 _HOLDER = re.compile(r"(^|/)(data\.pkl|constants\.pkl|(custom|opaque)_obj_\d+|serialized_constants\.pt)$")
 _GRAPH = re.compile(r"(^|/)(models/[^/]+|serialized_exported_program)\.json$")
 _MAGICS = (*PLAN_MAGICS, *torch_tensorrt.BASE64_MAGICS)
+_PLAN_WORDS = BytesAhoCorasick([*_MAGICS, b"engine"], MatchKind.LeftmostFirst)  # TensorRT 5 has a key but no magic
 _TRACE = re.compile(rb"[XB\x96].{4}(?:.{4})?(?:[fpv]trt.{0,11}\0|ZnRyd|cHRyd|dnRyd)|\"ZnRyd", re.DOTALL)
 _AROUND_BYTES = ("builtins", "bytearray", "latin1", "latin-1")  # what a pickle adds to make bytes from a string
 _SMALL_PICKLE = 4 * 1024 * 1024
@@ -82,7 +85,7 @@ def _remains(source: ByteSource, damage: str) -> Iterator[Member]:
 
 
 def _mentions_plan(data: bytes) -> bool:
-    return any(word in data for word in (*_MAGICS, b"engine"))  # TensorRT 5 has a key but no magic
+    return bool(_PLAN_WORDS.find_matches_as_indexes(data))
 
 
 def _in_pickles(source: ByteSource, count: int) -> Iterator[Member]:
