@@ -149,3 +149,9 @@ def test_a_plan_from_elsewhere_does_not_hide_its_models_errors(rebuild):
     run = rebuild(f"models/net --built new.plan {TARGET}")
     assert (run.status, ENGINE.read_bytes()) == (1, NEW)
     assert "another" in run.json["findings"][-1]["message"]
+
+
+def test_the_swap_of_a_jetsons_engine_keeps_the_platform_that_deepstream_leaves_open(rebuild):
+    write({"net.engine": plan("8.4.1.5", "8.7", integrated=True)})
+    (engine,) = rebuild("net.engine --deepstream 7.1 --dry-run").json["engines"]
+    assert engine["commands"][-1].endswith("--deepstream 7.1 --gpu 8.7 --platform linux-aarch64")

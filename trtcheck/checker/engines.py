@@ -224,7 +224,7 @@ def _narrowed(load: Load) -> Environment | None:
         environment = environment.for_llm()
     if environment and environment.target.deepstream and platform_is_open(environment.target) and load.plan.is_for_arm:
         with suppress(TrtcheckError):  # not every release has a build for Jetson
-            environment = environment._replace(runtime=resolve(environment.target._replace(platform=LINUX_ARM)).runtime)
+            environment = resolve(environment.target._replace(platform=LINUX_ARM))._replace(target=environment.target)
     if environment and load.slot.gpus:
         environment = environment._replace(gpus=load.slot.gpus)
     return environment

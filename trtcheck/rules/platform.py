@@ -29,6 +29,7 @@ def check_platform(load: Load) -> Iterator[Finding]:
         yield PLATFORM_MISMATCH.unknown(
             f"Built for {LINUX_ARM}; the target exists for that and for {LINUX_X86}, and it names neither.",
             "Name the platform with --platform, or the GPU with --gpu.",
+            details=["Its version was held against the build for Jetson." if target == LINUX_ARM else None],
             engine_platform=plan.platform,
         )
         return
