@@ -31,7 +31,6 @@ ENGINE = Path("models/net/1/model.plan")
 TARGET = "--triton 24.08 --gpu A10"
 OLD, NEW = plan(), plan("10.3.0.26", "8.6")
 KEPT = Path("models/net/1/.kept/model.8.6.1.6.plan")
-GIT = shutil.which("git")
 OUTPUT = "next(word for word in sys.argv if word.startswith('--saveEngine=')).partition('=')[2]"
 BANNER = "if '--help' in sys.argv: print('&&&& RUNNING TensorRT.trtexec [TensorRT v100300]'); sys.exit()\n"
 # In a process of its own, Windows would not take its trtexec for a Linux target.
@@ -370,7 +369,6 @@ def test_a_command_reads_the_old_engine(rebuild):
     assert sorted(os.listdir(KEPT.parent)) == [".gitignore", KEPT.name]
 
 
-@pytest.mark.skipif(GIT is None, reason="needs git")
 @pytest.mark.parametrize("pattern", ["*.plan", f"/{ENGINE.as_posix()}"])
 def test_git_ignores_the_kept_engine_as_it_does_the_engine(rebuild, check, pattern):
     trtexec(), write({".gitignore": pattern})
@@ -381,7 +379,6 @@ def test_git_ignores_the_kept_engine_as_it_does_the_engine(rebuild, check, patte
     assert check(TARGET).verdicts == {ENGINE.as_posix(): "loads"}
 
 
-@pytest.mark.skipif(GIT is None, reason="needs git")
 def test_git_ignores_a_kept_config(rebuild):
     write({".gitignore": "*.plan\nconfig.pbtxt", str(ENGINE): NEW, "7.5": plan("10.3.0.26", "7.5")})
     assert rebuild(f"models {TARGET} --gpu T4", "--command", "cp {gpu} {output}").status == 0

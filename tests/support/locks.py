@@ -6,12 +6,13 @@ import subprocess
 from pathlib import Path
 
 from tests.support.plans import plan
-from tests.support.tools import PLAN_CONFIG, need_program
+from tests.support.tools import PLAN_CONFIG, need
 
 LOCK = Path("trtcheck.lock")
 ENGINE = "models/m/1/model.plan"
 MODEL = {"models/m/config.pbtxt": PLAN_CONFIG, ENGINE: plan()}
 FITS, NEWER = "--triton 23.10 --gpu L4", "--triton 24.08 --gpu L4"
+_GIT = shutil.which("git")  # before a test narrows PATH
 GIT_VARIABLES = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -22,7 +23,7 @@ GIT_VARIABLES = {
 
 def git(*arguments, cwd=".", **variables):
     environment = {**os.environ, **GIT_VARIABLES, **variables}
-    command = [need_program("git"), *map(str, arguments)]
+    command = [need(_GIT, "git"), *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=environment, check=True, capture_output=True, text=True).stdout
 
 
