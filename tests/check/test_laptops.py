@@ -1,5 +1,6 @@
 """A checkout on Windows or macOS gives what its clone on Linux gives."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -170,3 +171,14 @@ def test_what_is_no_file_gives_the_same_error_on_every_system(path, error):
     write({"scripts/": ""})
     with pytest.raises(error):
         Storage().read_text(path)
+
+
+def test_a_file_that_is_there_and_cannot_be_opened_is_not_taken_for_absent(monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    write({".env": "TAG=24.08"})
+    storage = Storage()
+    monkeypatch.setattr(os, "open", refuse)
+    with pytest.raises(OSError, match="Invalid argument"):
+        storage.read_text(".env")

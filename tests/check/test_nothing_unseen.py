@@ -214,3 +214,31 @@ def test_a_sibling_projects_server_counts_only_if_it_may_serve_this_one(check, m
     write({".git/": ""})
     assert [each["container"] for each in check("a --show-targets").json["targets"]] == images
     assert check("a").verdict == ("loads" if len(images) == 1 else "fails")
+
+
+def sibling_server(arguments):
+    server = "image: nvcr.io/nvidia/tritonserver:24.08-py3, volumes: ['./models:/models']"
+    compose = f"services: {{b: {{{server}, command: tritonserver {arguments}}}}}"
+    write({"trtcheck.toml": "", "compose.yaml": compose, "models/m/config.pbtxt": PLAN_CONFIG}, "b")
+
+
+def test_a_sibling_projects_server_that_may_serve_this_one_from_a_volume_is_judged(check):
+    sibling_server("--model-repository=/volume/vision")
+    write({".git/": "", "a/trtcheck.toml": 'gpus = ["L4"]'})
+    write({"config.pbtxt": PLAN_CONFIG, "1/model.plan": plan()}, "a/vision/m")
+    assert check("a").verdict == "fails"
+
+
+def test_a_sibling_projects_server_does_not_vouch_for_a_release_that_this_one_names(check):
+    sibling_server("--model-repository=/models")
+    write({".git/": "", "a/trtcheck.toml": 'gpus = ["L4"]', "a/main.tf": 'image = "tritonserver:24.08-py3"'})
+    write({"config.pbtxt": PLAN_CONFIG, "1/model.plan": plan()}, "a/models/m")
+    assert check("a").warnings == ["target-conflict"]
+
+
+@pytest.mark.parametrize("spoil", [lambda text: f"{text}\0".encode(), lambda text: text.encode("utf-16-le")])
+def test_a_server_in_a_file_with_a_nul_byte_is_an_unknown_target(check, spoil):
+    compose = "services: {{a: {{image: 'nvcr.io/nvidia/tritonserver:{}-py3'}}}}\n"
+    write({"compose.yaml": compose.format("23.10"), "deploy/prod.yaml": spoil(compose.format("24.08"))})
+    write({"models/m/config.pbtxt": PLAN_CONFIG, "models/m/1/model.plan": plan()})
+    assert check("--gpu L4").verdict == "unknown"

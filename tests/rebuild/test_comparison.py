@@ -6,6 +6,7 @@ import json
 import shlex
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -16,6 +17,7 @@ from trtcheck.machine.gpus import Devices, LocalGpu
 from trtcheck.rebuild import comparison, comparison_child
 from trtcheck.rebuild.builders import choice
 from trtcheck.rebuild.comparison_child import Input, seeded_feed
+from trtcheck.rebuild.process import BuildFailedError
 
 X = Input("x", np.dtype("float32"), [(1, 6), (3, 6), (5, 6)])
 LARGER_X = X._replace(shapes=[(7, 6), (8, 6), (9, 6)])
@@ -218,6 +220,17 @@ def test_a_refusal_blocks_on_the_targets_own_gpu(cli, monkeypatch, old_plan, cap
     run = cli("rebuild", "net.plan", *RTX.split())
     assert (run.status == 0, Path("net.plan").read_bytes() != old_plan) == (is_swapped, is_swapped)
     assert cause in run.out
+
+
+def test_a_refusal_by_full_tensorrt_blocks_where_no_gpu_is_listed(monkeypatch):
+    """As on a Jetson. Full TensorRT has just built on that GPU."""
+    need_package("polygraphy")
+    refusal = {"outcome": "refused", "text": "this machine cannot load the engine"}
+    monkeypatch.setattr(comparison, "run_step", lambda command, build: (2, [f"result {json.dumps(refusal)}"]))
+    job, recipe = SimpleNamespace(is_rtx=False, destination="net.plan"), SimpleNamespace(plugins=())
+    build = SimpleNamespace(job=job, recipe=recipe, output="new.plan", source_kind="onnx", device=None)
+    with pytest.raises(BuildFailedError, match="discarded"):
+        comparison.compare(build, "net.onnx", can_run=True, inputs=None, tolerance=0.01)
 
 
 @pytest.mark.usefixtures("old_plan")

@@ -7,6 +7,7 @@ import pytest
 from tests.support.builds import c_library
 from tests.support.plans import plan
 from tests.support.tools import write
+from trtcheck.checker import search
 
 ENGINE = plan("10.3.0.26", "7.5")
 EXPORT = plan("10.3.0.26", "7.5", metadata={"imgsz": [640, 480], "batch": 2, "args": {"half": True, "int8": False}})
@@ -153,3 +154,14 @@ def test_a_runtime_is_held_to_its_jetson_host(check, options, severities, verdic
 def test_an_unknown_host_is_refused(check):
     write({"a.engine": JETSON})
     assert check("--deepstream 7.1 --jetpack banana").status == 2
+
+
+def test_a_raw_loader_is_seen_among_more_files_than_are_read_unfiltered(check, monkeypatch):
+    monkeypatch.setattr(search, "MAX_UNFILTERED_FILES", 0)
+    write({"det.engine": EXPORT, "export.py": LOADS, "run.cpp": "runtime->deserializeCudaEngine(data, size);"})
+    assert check("--tensorrt 10.3.0.26 --gpu T4").verdict == "fails"
+
+
+def test_another_projects_program_does_not_vouch_for_an_export(check):
+    write({".git/": "", "a/trtcheck.toml": "", "a/det.engine": EXPORT, "b/trtcheck.toml": "", "b/run.py": LOADS})
+    assert check("a --tensorrt 10.3.0.26 --gpu T4").verdict == "fails"

@@ -25,11 +25,12 @@ class Programs:
     @cached_property
     def _texts(self) -> dict[str, str]:
         texts = {}
-        for path in self._project.deployment_files:
+        project = self._project
+        for path in project.deployment_files:
+            if extension_of(path) not in _SOURCES or project.siblings.above(path) or project.nested.above(path):
+                continue
             with suppress(OSError):
-                if extension_of(path) in _SOURCES and re.search(
-                    _TELLING, text := self._project.storage.read_text(path)
-                ):
+                if re.search(_TELLING, text := project.storage.read_text(path)):
                     texts[path] = text
         return texts
 

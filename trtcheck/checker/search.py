@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from trtcheck.discovery.file_names import (
     MAX_TEXT_BYTES,
     NEVER_A_PLAN,
+    TELLING_WORDS,
     extension_of,
     is_build_file_name,
     is_deployment_name,
@@ -76,7 +77,7 @@ _VERSION_LIKE = re.compile(r"v?[0-9]")
 _MODEL_FILES = {known.filename for known in DETECTED} | {f"model{suffix}" for suffix in ENGINE_SUFFIXES}
 _LIBRARY = r"\.so(\.[0-9]+)*$"
 _NVINFER_EXTENSIONS = ("txt", "yaml", "yml", "cfg", "conf", "config", "ini", "")
-_SERVER_WORDS = (b"triton", b"tensorrt", b"trtserver", b"deepstream", b"docker", b"trtexec", b"ultralytics")
+_SERVER_WORDS = tuple(word.encode() for word in TELLING_WORDS)
 _BINARY = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 _HEAD = 1024
 _CONFIG_START = re.compile(rb"(?im)^\s*(\[(property|application|primary-gie)\]|property:|infer_config\b)")

@@ -7,20 +7,13 @@ from functools import lru_cache
 
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from trtcheck.discovery.file_names import NEVER_A_PLAN, may_name_an_image
+from trtcheck.discovery.file_names import NEVER_A_PLAN, TELLING_WORDS, may_name_an_image
 from trtcheck.formats.plan.recognise import PLAN_MAGICS
 from trtcheck.storage.local import read_small_file
 from trtcheck.storage.paths import join
 
 MAX_SIFTED_BYTES = 64 * 1024
 
-# A file with none of these words, in any case, tells no reader anything. A reader that learns a word adds it here.
-_WORDS = (
-    "triton tensorrt trtserver deepstream docker podman nerdctl "  # images and containers
-    "trtexec --saveengine polygraphy -converter trtllm-build format=engine .export( ultralytics "  # builds
-    "nvinfer cudaengine cuda_engine "  # programs that load engines
-    "model-engine-file primary-gie secondary-gie infer_config"  # DeepStream
-).split()
 _MANIFEST_WORDS = ("kind", "apiversion", "services", ".values")
 _TELLING_NAME = re.compile(
     r"^(\.|model\.|readme|chart\.)|(docker|container|make)file|compose|kustomization|values|trt|tensorrt|engine|ctx"
@@ -35,7 +28,7 @@ class Sieve:
     """Tells which files on a disk cannot matter. In doubt a file matters, and is searched as in a small project."""
 
     def __init__(self) -> None:
-        code, manifests = _finder(_WORDS), _finder((*_WORDS, *_MANIFEST_WORDS))
+        code, manifests = _finder(TELLING_WORDS), _finder((*TELLING_WORDS, *_MANIFEST_WORDS))
         self._words = dict.fromkeys(_CODE, code) | dict.fromkeys(("json", *_YAML), manifests)
 
     def passes_over(self, path: str, name: str, extension: str) -> bool:

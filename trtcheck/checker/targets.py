@@ -23,7 +23,7 @@ from trtcheck.storage.paths import PathSet, absolute, base_name, beside, is_addr
 from trtcheck.storage.stores import Storage, ancestors
 from trtcheck.targets.environment import Environment
 from trtcheck.targets.images import image_runtime, release_of
-from trtcheck.targets.resolve import DEFAULT_NAME, named_targets, resolve, select_targets
+from trtcheck.targets.resolve import DEFAULT_NAME, named_targets, resolve, select_targets, server_arguments
 from trtcheck.targets.target import RUNTIME_FIELDS, Target
 from trtcheck.text import listed, quoted
 
@@ -108,10 +108,15 @@ def _concerns(target: Target, project: Project) -> bool:
 
 
 def _is_a_siblings(target: Target, project: Project) -> bool:
-    """Whether it is another project's container, and mounts only that project's models and files."""
-    hosts = [mount.host for mount in target.effective_deployment.mounts if mount.host]
+    """Whether it is another project's container, and mounts and serves only that project's models and files."""
+    deployment = target.effective_deployment
+    hosts = [mount.host for mount in deployment.mounts if mount.host]
     is_apart = all(map(project.siblings.above, (target.found_at.file, *hosts)))
-    return is_apart and any(map(project.models.any_below, hosts))
+    if not (is_apart and any(map(project.models.any_below, hosts))):
+        return False
+    # A volume or a store may hold this project's models.
+    served = server_arguments(target.triton_args or "", None).repositories
+    return all(deployment.host_path(path, project.storage) for path in served)
 
 
 def _has_own_library(environment: Environment, discovery: Discovery) -> bool:

@@ -76,9 +76,11 @@ def discover(
                 found.add_unknown(UnreadableError(path, reason(error).lower()))
             continue
         if "\0" in text:
-            if (is_likely and SUGGESTS_A_SERVER.search(text)) or (path.endswith(".py") and _mentions_tensorrt(text)):
-                origin = Origin(path, text.count("\n", 0, text.index("\0")) + 1)
-                found.project.left_out.append(LeftOut(origin, "It cannot be read: it has a NUL byte.", ""))
+            line, cause = text.count("\n", 0, text.index("\0")) + 1, "it has a NUL byte"
+            if is_likely and SUGGESTS_A_SERVER.search(text.replace("\0", "")):  # also UTF-16 with no byte order mark
+                found.add_unknown(UnreadableError(path, cause, line))
+            elif path.endswith(".py") and _mentions_tensorrt(text):
+                found.project.left_out.append(LeftOut(Origin(path, line), f"It cannot be read: {cause}.", ""))
             continue
         try:
             found.read(path, text, _reader_for(path, text))

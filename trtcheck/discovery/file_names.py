@@ -16,6 +16,13 @@ _CODE = "py pyi js c cc cpp cu h hpp go rs java json xml toml sh bash ps1 bat cm
 NEVER_A_PLAN = frozenset(f"{_PROSE} {_DATA} {_CODE}".split()) - {"txt"}  # a .txt file may be a DeepStream config
 _NEVER = frozenset(f"{_PROSE} {_DATA} pt pth pb bin".split())
 _SOURCE = frozenset(("", *"py go ts js java rs cs rb json jsonnet toml cfg conf ini env tpl j2".split()))
+# A file with none of these words, in any case, tells no reader anything. A reader that learns a word adds it here.
+TELLING_WORDS = (
+    "triton tensorrt trtserver deepstream docker podman nerdctl "  # images and containers
+    "trtexec --saveengine polygraphy -converter trtllm-build format=engine .export( ultralytics "  # builds
+    "nvinfer cudaengine cuda_engine "  # programs that load engines
+    "model-engine-file primary-gie secondary-gie infer_config"  # DeepStream
+).split()
 _PROSE_NAMES = ("readme", "changelog", "changes", "history", "news", "license", "notice")
 
 

@@ -78,8 +78,9 @@ def compare(build: Build, source: str, *, can_run: bool, inputs: str | None, tol
     if not (results and results[-1]):
         raise step_failure("The comparison", status, [line for line in lines if not line.startswith(_RESULT)])
     outcome, text = results[-1]["outcome"], printable(results[-1]["text"])
-    # A build has a device only where this machine has the target's GPU. Its memory may be another process's.
-    if outcome == "refused" and build.device and not re.search(r"(?i)out ?of ?memory", text):
+    # Only TensorRT-RTX builds without the target's GPU. That GPU's memory may be another process's.
+    has_the_gpu = build.device or not build.job.is_rtx
+    if outcome == "refused" and has_the_gpu and not re.search(r"(?i)out ?of ?memory", text):
         raise BuildFailedError(
             f"The new engine was discarded: {text.rstrip('.')}.",
             details=["This machine has the target's TensorRT and GPU."],

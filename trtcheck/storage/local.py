@@ -41,7 +41,7 @@ def _descriptor(path: str) -> int:
     try:
         return os.open(path, _OPEN_FLAGS)
     except OSError as error:
-        if error.errno == errno.EINVAL:
+        if error.errno == errno.EINVAL and not os.path.lexists(path):  # a cloud's placeholder gives it too
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from error
         if error.errno == errno.EACCES and os.path.isdir(path):
             raise IsADirectoryError(errno.EISDIR, _A_DIRECTORY) from error

@@ -168,7 +168,7 @@ def _resolve(target: Target) -> Environment:
     possible = possible_gpus(target, runtime)
     if not gpus and len(possible) == 1:
         gpus = possible
-    server = _server_arguments(target.triton_args or "", runtime.container if runtime else None)
+    server = server_arguments(target.triton_args or "", runtime.container if runtime else None)
     declared = [PluginPath(path, "preload") for path in target.effective_deployment.preload]
     declared += [PluginPath(path, "plugin") for path in target.plugins]
     # Lists replace lists: plugins that are given apart from the server's arguments replace those in them.
@@ -211,7 +211,7 @@ def _library(product: str, text: str) -> Runtime:
     return Runtime(f"{PRODUCT_NAMES[product]} {claim}", claim, product)
 
 
-def _server_arguments(line: str, release: str | None) -> ServerArguments:
+def server_arguments(line: str, release: str | None) -> ServerArguments:
     try:
         return parse_arguments(shlex.split(line), release)
     except ValueError as error:
