@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from trtcheck.report import Confidence, Severity, Verdict, likely_if, worst
 
+REBUILD = ("trtcheck", "rebuild")  # how a fix that rebuilds begins
+
 
 class Fix(NamedTuple):
     """What to do: a sentence, something to run or to write, and other ways out."""

@@ -224,7 +224,7 @@ class Chart:
 
     @property
     def values_path(self) -> str:
-        return _join(self.directory, VALUES_FILE)
+        return normalized(self.directory, VALUES_FILE)
 
     def family(self) -> Iterator["Chart"]:
         """Yields its subcharts at any depth, and then itself."""
@@ -248,7 +248,7 @@ def names_a_server(text: str) -> bool:
 
 
 def is_chart(directory: str, project: ProjectFiles) -> bool:
-    return project.storage.is_file(_join(directory, CHART_FILE))
+    return project.storage.is_file(normalized(directory, CHART_FILE))
 
 
 def load_chart(directory: str, project: ProjectFiles) -> Chart:
@@ -265,20 +265,20 @@ class _Loader:
         self._count += 1
         if self._count > MAX_CHARTS or depth > MAX_DEPENDENCY_DEPTH:
             cause = f"it has more than {MAX_CHARTS} dependencies, or they are more than {MAX_DEPENDENCY_DEPTH} deep"
-            raise UnreadableError(_join(self._top, CHART_FILE), cause)
-        path = _join(directory, CHART_FILE)
-        texts = {file: project.text(file) for file in _template_files(_join(directory, "templates"), project)}
+            raise UnreadableError(normalized(self._top, CHART_FILE), cause)
+        path = normalized(directory, CHART_FILE)
+        texts = {file: project.text(file) for file in _template_files(normalized(directory, "templates"), project)}
         chart = Chart(
             directory=directory,
             metadata=load(path, project.text(path)),
-            values=project.text(_join(directory, VALUES_FILE)),
+            values=project.text(normalized(directory, VALUES_FILE)),
             # Resource definitions deploy nothing, and run to megabytes.
             templates={file: text for file, text in texts.items() if not _defines_only_resources(text)},
         )
         return self._with_dependencies(chart, project, depth + 1)
 
     def _with_dependencies(self, chart: Chart, project: ProjectFiles, depth: int) -> Chart:
-        files, directories = entries(_join(chart.directory, "charts"), project)
+        files, directories = entries(normalized(chart.directory, "charts"), project)
         subcharts = [self.chart(each, project, depth) for each in directories if is_chart(each, project)]
         unread = {}
         for archive in (file for file in files if file.endswith(".tgz")):
@@ -291,7 +291,7 @@ class _Loader:
             name, repository = dependency["name"].text, dependency["repository"].text
             if not name or name in unread or any(each.name == name for each in subcharts):
                 continue
-            source = _join(chart.directory, repository.removeprefix("file://"))
+            source = normalized(chart.directory, repository.removeprefix("file://"))
             if repository.startswith("file://") and is_chart(source, project):
                 subcharts.append(self.chart(source, project, depth))
             else:
@@ -323,7 +323,9 @@ def entries(directory: str, project: ProjectFiles) -> tuple[list[str], list[str]
     except OSError as error:
         raise UnreadableError(directory, reason(error)) from error
     directories = set(listing.directories) - set(listing.links)
-    return sorted(_join(directory, name) for name in listing.files), sorted(_join(directory, d) for d in directories)
+    return sorted(normalized(directory, name) for name in listing.files), sorted(
+        normalized(directory, d) for d in directories
+    )
 
 
 def _defines_only_resources(text: str) -> bool:
@@ -337,10 +339,6 @@ def _template_files(directory: str, project: ProjectFiles) -> Iterator[str]:
     for each in directories:
         if os.path.basename(each) != "tests":  # hooks of `helm test`
             yield from _template_files(each, project)
-
-
-def _join(directory: str, name: str) -> str:
-    return normalized(directory, name)
 
 
 def deployed(chart: Chart, overlay: Node, project: ProjectFiles) -> list[Service]:

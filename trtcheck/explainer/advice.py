@@ -15,7 +15,7 @@ from compat_matrix.tensorrt import known_versions, versions_with_tag
 from compat_matrix.versions import agree, dotted, parse_version
 from trtcheck.explainer.server_runs import Run
 from trtcheck.explainer.signatures import ENGINE_WORD, fix_from
-from trtcheck.findings import Finding, Fix, Rule
+from trtcheck.findings import REBUILD, Finding, Fix, Rule
 from trtcheck.formats.engines import Engine
 from trtcheck.results import LogSetting
 from trtcheck.rules.catalog import find_rule
@@ -23,7 +23,6 @@ from trtcheck.rules.version import VERSION_MISMATCH
 from trtcheck.rules.way_out import Supplier, way_out
 from trtcheck.text import path_argument
 
-_REBUILD = ("trtcheck", "rebuild")
 _NO_ONNX = ("tensorrt-llm", "torch-tensorrt", "torch2trt", "tf-trt")  # they build from their framework's own model
 _VENDOR_LIBRARY = re.compile(
     r"lib(nv(infer|onnx|parsers|caffe|rtc|jitlink|dla|media|idia|buf|dsgst|ds_(?!infercustom))|nccl|npp|tensorrt"
@@ -80,7 +79,7 @@ def _is_vendor_library(finding: Finding) -> bool:
 
 
 def _is_possible(fix: Fix, circumstances: set[str]) -> bool:
-    needs = (*fix.needs, "source") if fix.command[:2] == _REBUILD else fix.needs
+    needs = (*fix.needs, "source") if fix.command[:2] == REBUILD else fix.needs
     return all((need.removeprefix("not ") in circumstances) != need.startswith("not ") for need in needs)
 
 
@@ -120,7 +119,7 @@ def with_advice(finding: Finding, run: Run, setting: LogSetting, engines: Sequen
     advice = next((each for each in ADVICE if each.fits(finding, setting)), None)
     if advice and not _has_own_fix(finding, run) and not any(engine.wrapper for engine in engines):
         path = path_argument(engines[0].plan.path) if engines else ENGINE_WORD
-        command = fix.command if fix and fix.command[:2] == _REBUILD else (*_REBUILD, path)
+        command = fix.command if fix and fix.command[:2] == REBUILD else (*REBUILD, path)
         fix = advice.fix._replace(command=command) if advice.rebuild else advice.fix
     elif fix and _is_inspected_guess(finding) and not engines:
         fix = fix.otherwise(_cure_for_most_guesses(finding, setting))
@@ -177,7 +176,7 @@ def _with_target(fix: Fix, finding: Finding, run: Run, setting: LogSetting) -> F
     """
     alternatives = tuple(_with_target(other, finding, run, setting) for other in fix.alternatives)
     words = list(fix.command)
-    if fix.command[:2] == _REBUILD:
+    if fix.command[:2] == REBUILD:
         if _RUNTIME_OPTIONS.isdisjoint(words):
             words[3:3] = _runtime_option(finding, run, setting)
         if "--gpu" in words:

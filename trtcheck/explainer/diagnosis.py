@@ -6,8 +6,8 @@ from trtcheck.explainer.decoders import DECODERS
 from trtcheck.explainer.hits import LOGGED_ERROR, Hit, has_lesser_level
 from trtcheck.explainer.markers import CONFIG_IS_FINE, KEY_IS_FINE, LINKED_AGAINST, TRACEBACK, HarmlessMessage
 from trtcheck.explainer.server_runs import Cause, Run
-from trtcheck.explainer.signatures import REBUILD_ENGINE, Weight
-from trtcheck.findings import Finding
+from trtcheck.explainer.signatures import Weight
+from trtcheck.findings import REBUILD, Finding
 from trtcheck.report import FailedModel, Harmless, likely_if
 from trtcheck.rules.config.engine import CONFIG_MISMATCH
 from trtcheck.rules.faults import CONFIG_INVALID
@@ -187,7 +187,7 @@ def _joined(findings: list[Finding]) -> Finding:
     opened = [each for each in findings if "engine" in each.facts]
     if opened and (unopened := [each.facts["model"] for each in findings if "engine" not in each.facts]):
         lead = lead.with_detail(f"Only the log shows this for {listed(unopened)}, which the fix does not cover.")
-    commands = [each.fix.command for each in opened if each.fix and each.fix.command[:2] == REBUILD_ENGINE[:2]]
+    commands = [each.fix.command for each in opened if each.fix and each.fix.command[:2] == REBUILD]
     if commands and lead.fix and lead.fix.command == commands[0]:
         paths = dict.fromkeys(command[2] for command in commands)
         lead = lead._replace(fix=lead.fix._replace(command=(*commands[0][:2], *paths, *commands[0][3:])))

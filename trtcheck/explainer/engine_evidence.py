@@ -7,7 +7,7 @@ from compat_matrix.runtimes import Runtime
 from compat_matrix.versions import Claim, agree, parse_version
 from trtcheck.explainer.server_runs import Run
 from trtcheck.explainer.signatures import ENGINE_WORD, REBUILD_ENGINE
-from trtcheck.findings import Finding, Fix
+from trtcheck.findings import REBUILD, Finding, Fix
 from trtcheck.formats.engines import Engine
 from trtcheck.formats.plan.facts import Plan
 from trtcheck.rules.containers import ContainerFinder, with_other_containers, with_way_out
@@ -195,7 +195,7 @@ def with_runnable_fix(finding: Finding, evidence: Evidence) -> Finding:
 
     def runnable(fix: Fix) -> Fix:
         fix = fix._replace(alternatives=tuple(map(runnable, fix.alternatives)))
-        if fix.command[:2] != REBUILD_ENGINE[:2]:
+        if fix.command[:2] != REBUILD:
             return fix._replace(command=tuple(file if word == ENGINE_WORD else word for word in fix.command))
         options = list(fix.command[3:])
         for word in (word for word in known if word in options):
@@ -203,7 +203,7 @@ def with_runnable_fix(finding: Finding, evidence: Evidence) -> Finding:
         if is_address(evidence.subject):
             text = "Download the engine with its source model, rebuild the copy, and upload the result:"
             return fix._replace(text=text, command=(*REBUILD_ENGINE, *options))
-        return fix._replace(command=(*REBUILD_ENGINE[:2], path_argument(evidence.subject), *options))
+        return fix._replace(command=(*REBUILD, path_argument(evidence.subject), *options))
 
     return finding._replace(fix=runnable(finding.fix)) if finding.fix else finding
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tomli
 
 from trtcheck.explainer.markers import HarmlessMessage
-from trtcheck.findings import Fix, Rule
+from trtcheck.findings import REBUILD, Fix, Rule
 from trtcheck.report import Severity
 from trtcheck.rules.catalog import find_rule
 
@@ -51,7 +51,7 @@ SEES_NO_GPU = "The process sees no GPU."
 PASS_THE_GPU = "Check that nvidia-smi works, and start the container with --gpus all."
 ENGINE_WORD = "ENGINE"  # stands in a command for the file, which a log does not name
 INSPECT_ENGINE = Fix("This shows what the file is:", command=("trtcheck", "inspect", ENGINE_WORD))
-REBUILD_ENGINE = ("trtcheck", "rebuild", ENGINE_WORD)
+REBUILD_ENGINE = (*REBUILD, ENGINE_WORD)
 
 
 def fix_from(table: Mapping[str, Any]) -> Fix:

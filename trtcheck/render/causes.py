@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from trtcheck.findings import Finding, Fix
+from trtcheck.findings import REBUILD, Finding, Fix
 from trtcheck.origin import NOWHERE
 from trtcheck.render.page import SharedFinding, shared_findings, short_list, with_member, wording
 from trtcheck.report import TargetSummary
@@ -16,7 +16,6 @@ from trtcheck.text import counted
 
 MAX_EXAMPLES = 3
 _CAUSED_BY_GPUS = (GPU_MISMATCH, GPU_MODEL_DIFFERS, NO_KERNEL_IMAGE)
-_REBUILD = ("trtcheck", "rebuild")
 
 Place = tuple[str, int]
 
@@ -86,13 +85,13 @@ def causes(findings: Iterable[Finding]) -> list[Cause]:
 
 def _subject(fix: Fix) -> str | None:
     """What the fix's command rebuilds."""
-    if fix.command[:2] != _REBUILD or len(fix.command) == len(_REBUILD):
+    if fix.command[:2] != REBUILD or len(fix.command) == len(REBUILD):
         return None
     return None if fix.command[2].startswith("-") else fix.command[2]
 
 
 def _without_subject(fix: Fix) -> Fix:
-    command = (*_REBUILD, "", *fix.command[3:]) if _subject(fix) else fix.command
+    command = (*REBUILD, "", *fix.command[3:]) if _subject(fix) else fix.command
     return fix._replace(command=command, alternatives=tuple(map(_without_subject, fix.alternatives)))
 
 
@@ -113,7 +112,7 @@ def _joined(fixes: Sequence[Fix]) -> Fix:
     subjects, options = list(dict.fromkeys(fix.command[2] for fix in fixes)), first.command[3:]
     if "--force" not in options:  # with it, a directory's sound engines would be rebuilt too
         subjects = _with_directories(subjects)
-    return first._replace(command=(*_REBUILD, *subjects, *options))
+    return first._replace(command=(*REBUILD, *subjects, *options))
 
 
 def _with_directories(paths: Iterable[str]) -> list[str]:

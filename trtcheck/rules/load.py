@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from compat_matrix.gpus import Gpu
 from compat_matrix.runtimes import Runtime
-from trtcheck.findings import Fix
+from trtcheck.findings import REBUILD, Fix
 from trtcheck.formats.deepstream import NvinferConfig
 from trtcheck.formats.engines import Engine
 from trtcheck.formats.libraries.facts import Library
@@ -14,7 +14,7 @@ from trtcheck.formats.triton.repository import Model
 from trtcheck.storage.paths import Location
 from trtcheck.targets.environment import Environment, PluginPath, Route
 
-_REBUILD = Fix(command=("trtcheck", "rebuild"))
+_REBUILD = Fix(command=REBUILD)
 
 Presence = Literal[
     "present",
@@ -118,8 +118,7 @@ def loose(engine: Engine, environment: Environment | None = None) -> Load:
 
 def stated_precision(plan: Plan, nvinfer: NvinferConfig | None) -> tuple[str, str] | None:
     """The precision that an engine's metadata, config or name says that it was built with, and which says so."""
-    metadata = plan.metadata or {}
-    exported = {**metadata, **metadata["args"]} if isinstance(metadata.get("args"), dict) else metadata
+    exported = plan.export_options
     if "half" in exported or "int8" in exported:
         floats = "fp16" if exported.get("half") else "fp32"
         return "int8" if exported.get("int8") else floats, "the Ultralytics metadata"

@@ -76,8 +76,7 @@ def loader_of(load: Load) -> Loader | None:
 
 def export_fix(plan: Plan) -> Fix:
     """Ultralytics' command, with the options that it recorded. It names an engine after the weights."""
-    metadata = plan.metadata or {}
-    recorded = {**metadata, **metadata["args"]} if isinstance(metadata.get("args"), dict) else metadata
+    recorded = plan.export_options
     options = [f"{name}=True" for name in ("half", "int8", "dynamic", "nms") if recorded.get(name) is True]
     for name in ("imgsz", "batch"):
         numbers = recorded[name] if isinstance(recorded.get(name), list) else [recorded.get(name)]

@@ -111,6 +111,12 @@ class Plan(NamedTuple):
         return f"{PRODUCT_NAMES[self.product or TENSORRT]} {self.tensorrt or 'of an unknown version'}"
 
     @property
+    def export_options(self) -> Mapping[str, Any]:
+        """What Ultralytics recorded, whether at the top of its metadata or under `args`."""
+        metadata = self.metadata or {}
+        return {**metadata, **metadata["args"]} if isinstance(metadata.get("args"), dict) else metadata
+
+    @property
     def is_for_arm(self) -> bool:
         return self.platform == LINUX_ARM or bool(self.integrated_gpu)
 

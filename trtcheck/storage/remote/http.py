@@ -36,6 +36,7 @@ _PART = 1 << 16
 _SLOWEST = 10_000  # bytes a second
 _BAD_ADDRESS = "the address or its credentials cannot be sent as they are written"
 NOT_TLS = "the server does not speak TLS"
+PLAIN_ANSWER = re.compile("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE")  # OpenSSL's words for that
 
 
 class StatusError(RemoteError):
@@ -219,7 +220,7 @@ def _cause(error: BaseException | None) -> str:
         return failures.NO_ANSWER
     if isinstance(error, ssl.SSLCertVerificationError):
         return failures.untrusted(str(error))
-    if isinstance(error, ssl.SSLError) and re.search("WRONG_VERSION_NUMBER|RECORD_LAYER_FAILURE", str(error)):
+    if isinstance(error, ssl.SSLError) and PLAIN_ANSWER.search(str(error)):
         return NOT_TLS
     if isinstance(error, OSError):
         return f"the connection failed: {reason(error)}"

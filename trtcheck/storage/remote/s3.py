@@ -15,6 +15,7 @@ from trtcheck.storage.remote.failures import RemoteError
 from trtcheck.storage.remote.http import (
     MAX_CONNECTIONS,
     NOT_TLS,
+    PLAIN_ANSWER,
     StatusError,
     bare_etag,
     pause_asked_for,
@@ -57,7 +58,7 @@ def _translated_errors() -> Iterator[None]:
     except (exceptions.IncompleteReadError, exceptions.ResponseStreamingError, exceptions.ConnectionClosedError):
         raise RemoteError(failures.CUT_SHORT) from None
     except exceptions.SSLError as error:
-        if "WRONG_VERSION_NUMBER" in str(error) or "RECORD_LAYER_FAILURE" in str(error):
+        if PLAIN_ANSWER.search(str(error)):
             raise RemoteError(NOT_TLS) from None
         raise RemoteError(failures.untrusted(str(error), _ca_variable())) from None
     except (exceptions.ConnectionError, exceptions.ProfileNotFound, exceptions.SSOError) as error:
